@@ -1,0 +1,1 @@
+"""Users' files, to checked records, to a prepared dataset, to batches."""

@@ -1,0 +1,126 @@
+"""Region features on disk: once per image, in half precision, read through memory maps."""
+
+import contextlib
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from input_pipeline import files
+from input_pipeline.errors import InputError, some_of
+from input_pipeline.ragged import Ragged
+from input_pipeline.records import Scene
+from input_pipeline.region_files import FeatureSource, scene_keys
+
+_DTYPES = {"boxes": "<f4", "features": "<f2", "class_ids": "<i2", "class_scores": "<f2"}
+
+
+def write_store(folder: Path, source: FeatureSource) -> dict[str, Any]:
+    """Streams `source` into a new folder, and returns its entry for the manifest."""
+    folder.mkdir(parents=True)
+    counts: dict[str, int] = {}
+    widths: dict[str, int] = {}
+    repeated, content = 0, hashlib.sha256()
+    with contextlib.ExitStack() as stack:
+        outputs = {name: stack.enter_context((folder / name).open("wb")) for name in _DTYPES}
+        for image in tqdm(source.read(), desc=folder.name, unit=" images", disable=None):
+            if image.key in counts:
+                repeated += 1
+                continue
+            if np.abs(image.features).max() > np.finfo(np.float16).max:
+                raise InputError(image.origin, "a feature is too large for half precision")
+            counts[image.key] = len(image.boxes)
+            for name, output in outputs.items():
+                values = getattr(image, name)
+                if widths.setdefault(name, values.shape[1]) != values.shape[1]:
+                    cause = f"'{name}' has {values.shape[1]} values per region, not {widths[name]}"
+                    raise InputError(image.origin, f"{cause} as in earlier rows")
+                raw = values.astype(_DTYPES[name]).tobytes()
+                output.write(raw)
+                content.update(raw)
+    files.write_json(folder / "index.json", {"widths": widths, "regions": counts})
+    return {
+        "source": source.name,
+        "feature_size": widths["features"],
+        "classes": source.classes,
+        "images": len(counts),
+        "repeated_rows": repeated,
+        "checksum": files.digest([list(counts.items()), content.hexdigest()]),
+        "files": source.checksums,
+    }
+
+
+class FeatureStore:
+    def __init__(self, folder: Path, entry: dict[str, Any]) -> None:
+        self.source: str = entry["source"]
+        self.feature_size: int = entry["feature_size"]
+        self.classes: int = entry["classes"]
+        index = files.read_json(folder / "index.json")
+        self._rows = {key: row for row, key in enumerate(index["regions"])}
+        self.regions = Ragged(np.array(list(index["regions"].values())))
+        self.arrays = {
+            name: _map(folder / name, dtype, (self.regions.total, index["widths"][name]))
+            for name, dtype in _DTYPES.items()
+        }
+
+    def rows(self, scenes: Sequence[Scene], path: Path | str) -> np.ndarray:
+        """Each scene's image in the store. `path` is where the scenes came from."""
+        rows = np.array([self._row(scene) for scene in scenes], int)
+        missing = {
+            scenes[i].file_name or scenes[i].image_id: None for i in np.flatnonzero(rows < 0)
+        }
+        if missing:
+            parts = sorted({name.split("_")[1] for name in missing if name.startswith("COCO_")})
+            hint = f". Is the feature file for {' and '.join(parts)} missing?" if parts else ""
+            raise InputError(
+                path, f"{len(missing)} images have no features: {some_of(missing)}{hint}"
+            )
+        return rows
+
+    def gather(self, regions: np.ndarray, present: np.ndarray) -> dict[str, np.ndarray]:
+        """Features and class probabilities of [B, R] regions, zero where not present."""
+        chosen = regions[present]
+        features = np.zeros((*regions.shape, self.feature_size), np.float16)
+        features[present] = self.arrays["features"][chosen]
+        classes = np.zeros((*regions.shape, self.classes), np.float16)
+        example, slot = np.nonzero(present)
+        ids, scores = self.arrays["class_ids"][chosen], self.arrays["class_scores"][chosen]
+        classes[example[:, None], slot[:, None], ids] = scores
+        return {"features": features, "class_probabilities": classes}
+
+    def best_overlap(self, images: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For N boxes, each on its own image: the region that overlaps it most, and by how much."""
+        regions, overlaps = np.zeros(len(boxes), int), np.zeros(len(boxes), np.float32)
+        for start in range(0, len(boxes), 8192):
+            chunk = slice(start, start + 8192)
+            options, present = self.regions.padded(images[chunk], self.regions.counts.max())
+            iou = present * intersection_over_union(
+                boxes[chunk, None], self.arrays["boxes"][options]
+            )
+            regions[chunk] = options[np.arange(len(options)), iou.argmax(1)]
+            overlaps[chunk] = iou.max(1)
+        return regions, overlaps
+
+    def _row(self, scene: Scene) -> int:
+        return next((self._rows[key] for key in scene_keys(scene) if key in self._rows), -1)
+
+
+def intersection_over_union(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return np.maximum(high[..., 0] - low[..., 0], 0) * np.maximum(high[..., 1] - low[..., 1], 0)
+
+    shared = area(np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:]))
+    union = area(a[..., :2], a[..., 2:]) + area(b[..., :2], b[..., 2:]) - shared
+    return shared / np.maximum(union, 1e-12)
+
+
+def _map(path: Path, dtype: str, shape: tuple[int, int]) -> np.ndarray:
+    expected = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    if not path.is_file() or path.stat().st_size != expected:
+        raise InputError(path, f"expected {expected} bytes: copy or prepare the dataset again")
+    return (
+        np.asarray(np.memmap(path, dtype, "r", shape=shape)) if expected else np.zeros(shape, dtype)
+    )

@@ -1,0 +1,140 @@
+"""Training batches. A batch is a pure function of (seed, member, step), so resuming needs no state.
+
+A step's objective and shape come from the schedule seed, which members share so that their batches
+stack. Each member's seed orders the examples within that group.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+_LENGTH_STEP = 4
+
+
+class Shape(NamedTuple):
+    length: int
+    regions: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    lengths: np.ndarray  # The sequence slots that each example needs,
+    regions: np.ndarray  # and its number of regions.
+    gather: Callable[[np.ndarray, int], Arrays]  # Given examples and a width for the region axis.
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+
+class Objective(NamedTuple):
+    examples: Examples
+    weight: float
+    shapes: Sequence[Shape]
+
+
+class _Group(NamedTuple):
+    objective: str
+    shape: Shape
+    rows: np.ndarray
+    weight: float
+
+
+def plan_shapes(examples: Examples, buckets: int) -> list[Shape]:
+    """A few shapes that waste little padding. Each costs one compilation."""
+    shapes = []
+    # Cuts crowd towards the long end, where lengths spread out and padding costs most.
+    for share in 1 - np.linspace(1, 0, buckets + 1)[1:-1] ** 2:
+        length = _round_up(np.quantile(examples.lengths, share))
+        regions = np.quantile(examples.regions[examples.lengths <= length], 0.97)
+        shapes.append(Shape(length, min(_round_up(regions), int(examples.regions.max()))))
+    shapes.append(Shape(_round_up(examples.lengths.max()), int(examples.regions.max())))
+    return sorted(set(shapes))
+
+
+class Feed:
+    def __init__(
+        self,
+        objectives: Mapping[str, Objective],
+        batch_size: int,
+        schedule_seed: Sequence[int],
+        member_seeds: Sequence[Sequence[int]],
+    ) -> None:
+        self._objectives, self._batch_size = objectives, batch_size
+        self._schedule_seed, self._member_seeds = schedule_seed, member_seeds
+        self._groups = [
+            group for name, objective in objectives.items() for group in _groups(name, objective)
+        ]
+        self._order = functools.lru_cache(2 * len(self._groups) * len(member_seeds))(self._shuffle)
+
+    def steps(self, start: int, stop: int) -> Iterator[tuple[str, int, Arrays]]:
+        """Each step's objective, sequence length and arrays [members, batch, ...]."""
+        weights = np.cumsum([group.weight for group in self._groups])
+        draws = np.random.default_rng([0, *self._schedule_seed]).random(stop)
+        schedule = np.searchsorted(weights / weights[-1], draws, side="right")
+        visits = np.zeros(stop, np.int64)  # How often the step's group was drawn before.
+        for index in range(len(self._groups)):
+            visits[schedule == index] = np.arange((schedule == index).sum())
+        schedule, visits = schedule[start:], visits[start:]
+        names = np.array([group.objective for group in self._groups])[schedule]
+        streams = {
+            name: self._prefetch(schedule[names == name], visits[names == name])
+            for name in set(names)
+        }
+        for index in schedule:
+            group = self._groups[index]
+            yield group.objective, group.shape.length, next(streams[group.objective])
+
+    def batch(self, index: int, visit: int) -> Arrays:
+        group = self._groups[index]
+        passes, places = divmod(
+            visit * self._batch_size + np.arange(self._batch_size), len(group.rows)
+        )
+        rows = np.concatenate([
+            self._order(member, index, int(number))[places[passes == number]]
+            for member in range(len(self._member_seeds))
+            for number in np.unique(passes)
+        ])  # fmt: skip
+        arrays = self._objectives[group.objective].examples.gather(rows, group.shape.regions)
+        members = len(self._member_seeds), self._batch_size
+        return {name: values.reshape(members + values.shape[1:]) for name, values in arrays.items()}
+
+    def _shuffle(self, member: int, index: int, number: int) -> np.ndarray:
+        rng = np.random.default_rng([1, index, number, *self._member_seeds[member]])
+        return rng.permutation(self._groups[index].rows)
+
+    def _prefetch(self, groups: np.ndarray, visits: np.ndarray) -> Iterator[Arrays]:
+        from input_pipeline.tensorflow_setup import tf  # Evaluation and play run without it.
+
+        dtypes = {name: values.dtype for name, values in self.batch(groups[0], visits[0]).items()}
+
+        def gather(index: np.ndarray, visit: np.ndarray) -> list[np.ndarray]:
+            return list(self.batch(int(index), int(visit)).values())
+
+        dataset = tf.data.Dataset.from_tensor_slices((groups, visits)).map(
+            lambda *step: tuple(tf.numpy_function(gather, step, list(dtypes.values()), False)),
+            num_parallel_calls=4,
+            deterministic=True,
+        )
+        for arrays in dataset.prefetch(2).as_numpy_iterator():
+            yield dict(zip(dtypes, arrays, strict=True))
+
+
+def _groups(name: str, objective: Objective) -> Iterator[_Group]:
+    """Every example joins the first shape that it fits."""
+    examples = objective.examples
+    waiting = np.ones(len(examples), bool)
+    for shape in objective.shapes:
+        fits = waiting & (examples.lengths <= shape.length) & (examples.regions <= shape.regions)
+        if fits.any() and objective.weight > 0:
+            yield _Group(name, shape, np.flatnonzero(fits), objective.weight * fits.mean())
+        waiting &= ~fits
+    assert not waiting.any(), "the last shape must fit every example"
+
+
+def _round_up(size: float) -> int:
+    return int(-(-size // _LENGTH_STEP) * _LENGTH_STEP)

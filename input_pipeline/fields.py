@@ -1,0 +1,92 @@
+"""Typed access to the fields of a JSON record. Faults raise RecordError."""
+
+import reprlib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from input_pipeline.errors import RecordError
+from input_pipeline.records import Box
+
+MAX_TEXT_CHARACTERS = 2000
+_MAX_NUMBER = 1e9
+
+
+def field(record: Any, *names: str) -> Any:
+    """The first of `names` that the record has. Layouts spell one field in several ways."""
+    if not isinstance(record, dict):
+        raise RecordError(f"expected an object with '{names[0]}', found {reprlib.repr(record)}")
+    for name in names:
+        if record.get(name) is not None:
+            return record[name]
+    raise RecordError(f"'{names[0]}' is missing")
+
+
+def items(record: Any, name: str) -> list[Any]:
+    value = field(record, name)
+    if not isinstance(value, list):
+        raise _wrong(name, "a list", value)
+    return value
+
+
+def text(record: Any, *names: str) -> str:
+    value = field(record, *names)
+    if not isinstance(value, str) or len(value) > MAX_TEXT_CHARACTERS:
+        raise _wrong(names[0], f"text of at most {MAX_TEXT_CHARACTERS} characters", value)
+    if value.isascii():
+        return value.strip()
+    if any(unicodedata.category(character) == "Cs" for character in value):
+        raise _wrong(names[0], "whole Unicode characters", value)
+    return unicodedata.normalize("NFC", value).strip()
+
+
+def optional_text(record: Any, name: str) -> str:
+    return text(record, name) if isinstance(record, dict) and record.get(name) else ""
+
+
+def identifier(record: Any, *names: str) -> str:
+    value = field(record, *names)
+    if type(value) is int or (type(value) is float and value.is_integer() and value < 2**53):
+        return str(int(value))
+    if not isinstance(value, str) or not value.strip():
+        raise _wrong(names[0], "a whole number or text", value)
+    return text(record, *names)
+
+
+def whole_number(record: Any, name: str) -> int:
+    value = identifier(record, name)
+    if not value.removeprefix("-").isdecimal() or len(value) > 18:
+        raise _wrong(name, "a whole number", record[name])
+    return int(value)
+
+
+def size(record: Any, name: str) -> float:
+    value = field(record, name)
+    if not _is_number(value) or value <= 0:
+        raise _wrong(name, "a positive number", value)
+    return float(value)
+
+
+def box(record: Any) -> Box:
+    value = field(record, "bbox")
+    if not isinstance(value, list) or len(value) != 4 or not all(map(_is_number, value)):
+        raise _wrong("bbox", "four finite numbers: x, y, width, height", value)
+    x, y, width, height = map(float, value)
+    if width < 0 or height < 0:
+        raise _wrong("bbox", "x, y, width, height with no negative size", value)
+    return x, y, width, height
+
+
+def require_unique(what: str, ids: Iterable[object]) -> None:
+    for repeated, count in Counter(ids).items():
+        if count > 1:
+            raise RecordError(f"{what} {repeated} is used {count} times")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < _MAX_NUMBER
+
+
+def _wrong(name: str, expected: str, value: Any) -> RecordError:
+    return RecordError(f"'{name}' must be {expected}, not {reprlib.repr(value)}")

@@ -1,0 +1,123 @@
+"""Bounded reading and all-or-nothing writing."""
+
+import contextlib
+import gzip
+import hashlib
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from input_pipeline.errors import InputError
+
+MEBIBYTE = 2**20
+MAX_LINE_BYTES = 64 * MEBIBYTE
+MAX_DOCUMENT_BYTES = 2048 * MEBIBYTE
+
+
+def read_lines(path: Path, limit: int = MAX_LINE_BYTES) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a UTF-8 file, plain or gzip, without the blank ones."""
+    empty = True
+    with _open(path) as file:
+        for number, raw in enumerate(iter(lambda: file.readline(limit + 1), b""), start=1):
+            if len(raw) > limit:
+                raise InputError(path, f"the line is longer than {limit // MEBIBYTE} MiB", number)
+            if line := _decode(path, raw, number).rstrip("\r\n").lstrip(" "):
+                if line.isspace():
+                    continue
+                if empty and line.lower().startswith(("<!doctype", "<html", "<?xml")):
+                    raise InputError(path, "this is a web page, not data: download it again")
+                empty = False
+                yield number, line
+    if empty:
+        raise InputError(path, "the file is empty")
+
+
+def read_start(path: Path, size: int = MEBIBYTE) -> str:
+    """Enough of a file to tell what kind it is."""
+    with _open(path) as file:
+        return file.read(size).decode("utf-8-sig", errors="replace")
+
+
+def read_json(path: Path) -> Any:
+    with _open(path) as file:
+        raw = file.read(MAX_DOCUMENT_BYTES + 1)
+    if len(raw) > MAX_DOCUMENT_BYTES:
+        raise InputError(path, f"the file holds more than {MAX_DOCUMENT_BYTES // MEBIBYTE} MiB")
+    text = _decode(path, raw, 1)
+    if not text.lstrip().startswith(("{", "[")):
+        next(read_lines(path))  # Names the cause if the file is empty or a web page.
+    return parse_json(path, text)
+
+
+def parse_json(path: Path, text: str, line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON at column {error.colno}: {error.msg}"
+        raise InputError(path, cause, line + error.lineno - 1) from None
+    except (RecursionError, ValueError):
+        raise InputError(path, "the JSON nests too deeply or has a huge number", line) from None
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """Gzips when the name ends in .gz, without a timestamp, so equal lines give equal bytes."""
+    with replacing(path) as partial, partial.open("wb") as raw:
+        zipped = path.suffix == ".gz"
+        with gzip.GzipFile("", "wb", 3, raw, mtime=0) if zipped else raw as file:
+            file.writelines(f"{line}\n".encode() for line in lines)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_lines(path, [json.dumps(value, indent=2)])
+
+
+def write_json_lines(path: Path, values: Iterable[object]) -> None:
+    write_lines(path, map(json.dumps, values))
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A name to write a file or folder under. It becomes `path` only if the block succeeds."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staging = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(staging, ignore_errors=True)  # Left by a writer that was killed.
+    staging.mkdir()
+    try:
+        yield staging / path.name
+        os.replace(staging / path.name, path)
+    finally:
+        shutil.rmtree(staging)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as raw:
+            # By content, because browsers unpack downloads and leave ".gz" in the name.
+            yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise InputError(path, "the gzip data is truncated or damaged: download it again") from None
+    except OSError as error:
+        raise InputError(path, error.strerror) from None
+
+
+def _decode(path: Path, raw: bytes, first_line: int) -> str:
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = first_line + raw.count(b"\n", 0, error.start)
+        raise InputError(path, "the text is not UTF-8: save it as UTF-8", line) from None

@@ -1,0 +1,98 @@
+"""Writes a prepared dataset, whole or not at all."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from input_pipeline import files
+from input_pipeline.dataset import FORMAT_VERSION, MANIFEST, games_checksum
+from input_pipeline.errors import InputError
+from input_pipeline.feature_store import FeatureStore, write_store
+from input_pipeline.games import read_games
+from input_pipeline.records import ANSWERS, STATUSES, Game, label
+from input_pipeline.region_files import FeatureSource
+from input_pipeline.regions import Candidates, RegionSource
+
+_COVERED = 0.5  # The overlap at which a detection counts as having found a gold box.
+
+
+def prepare(
+    game_files: Mapping[str, Path], features: Mapping[str, FeatureSource], out: Path
+) -> dict[str, Any]:
+    """`game_files` is by split and `features` by role. Returns the manifest."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(out, "this already exists: remove it, or choose another folder")
+    splits = {split: read_games(path) for split, path in game_files.items()}
+    labels = sorted({label(c.category) for game in splits["train"] for c in game.scene.objects})
+    summaries = {
+        split: summarise(games) | {"checksum": games_checksum(games)}
+        for split, games in splits.items()
+    }
+    with files.replacing(out) as folder:
+        folder.mkdir()
+        entries, stores = {}, {}
+        for role, source in features.items():
+            entries[role] = write_store(folder / "features" / role, source)
+            stores[role] = FeatureStore(folder / "features" / role, entries[role])
+        if len({(store.feature_size, store.classes) for store in stores.values()}) > 1:
+            raise InputError(out, "detections and candidates must have features of one shape")
+        regions = RegionSource(labels, stores)
+        for split, games in splits.items():
+            summaries[split] |= _coverage(games, regions, game_files[split])
+
+        from input_pipeline import tfds_games  # After the checks: importing TensorFlow is slow.
+
+        tfds_games.write_splits(folder, splits)
+        checksums = {name: part["checksum"] for name, part in (summaries | entries).items()}
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "fingerprint": files.digest(checksums)[:16],
+            "regions": regions.name,
+            "splits": summaries,
+            "images_in_two_splits": _shared_images(splits),
+            "files": {str(path): files.checksum(path) for path in game_files.values()},
+            "features": entries,
+            "labels": labels,
+        }
+        files.write_json(folder / MANIFEST, manifest)
+    return manifest
+
+
+def summarise(games: Sequence[Game]) -> dict[str, Any]:
+    statuses = Counter(game.status for game in games)
+    answers = Counter(turn.answer for game in games for turn in game.turns)
+    return {
+        "games": len(games),
+        "questions": answers.total(),
+        "objects": sum(len(game.scene.objects) for game in games),
+        "images": len({game.scene.identity for game in games}),
+        "statuses": {status: statuses[status] for status in STATUSES if statuses[status]},
+        "answers": {answer: answers[index] for index, answer in enumerate(ANSWERS)},
+        "most_objects": max(len(game.scene.objects) for game in games),
+        "most_turns": max(len(game.turns) for game in games),
+    }
+
+
+def _coverage(games: Sequence[Game], regions: RegionSource, path: Path) -> dict[str, Any]:
+    if not regions.stores:
+        return {}
+    scenes = list(dict.fromkeys(game.scene for game in games))
+    for store in regions.stores.values():
+        store.rows(scenes, path)
+    overlaps = Candidates(scenes, regions, path).overlaps
+    role = "candidates" if "candidates" in regions.stores else "detections"
+    return {
+        "gold_box_features": {
+            "rule": f"the most overlapping of the {role}, or zeros if none overlaps",
+            "percent_overlapping_by_half": round(100 * float((overlaps >= _COVERED).mean()), 2),
+            "boxes_without_overlap": int((overlaps == 0).sum()),
+        }
+    }
+
+
+def _shared_images(splits: Mapping[str, Sequence[Game]]) -> dict[str, int]:
+    images = {split: {game.scene.identity for game in games} for split, games in splits.items()}
+    shared = {f"{a} and {b}": len(images[a] & images[b]) for a, b in combinations(images, 2)}
+    return {pair: count for pair, count in shared.items() if count}

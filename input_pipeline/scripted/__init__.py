@@ -1,0 +1,1 @@
+"""Scripted, truthful games for scenes that have no dialogues."""
