@@ -1,0 +1,16 @@
+"""The SPIEL paper's supervised Questioner, VLP-SL, at BERT-base size.
+
+guesswhat train --config questioner --config.data=DATA --config.oracle=runs/oracle \
+    --workdir runs/questioner
+"""
+
+from ml_collections import ConfigDict
+
+from configs._stage import stage
+
+
+def get_config() -> ConfigDict:
+    config = stage("questioner")
+    config.init.bert = "auto"
+    config.train.epochs = 30.0
+    return config

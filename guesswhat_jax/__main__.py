@@ -1,0 +1,3 @@
+from guesswhat_jax.commands.main import main
+
+raise SystemExit(main())

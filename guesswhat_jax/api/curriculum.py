@@ -1,0 +1,70 @@
+"""What a stage learns from: its objectives, their proportions, and the batches of each step."""
+
+from typing import Any
+
+from guesswhat_jax.api.examples import EncodedGames, with_status
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.self_play import SelfPlay
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.tasks.task import Params
+from guesswhat_jax.training.loop import Steps
+from input_pipeline.dataset import Dataset
+from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
+
+
+class Curriculum:
+    def __init__(self, run: Run, dataset: Dataset) -> None:
+        config = self._config = run.config
+        mixed = config.task == "spiel" and config.spiel.variant == "gm"
+        statuses = ["success", "failure"] if mixed else ["success"]
+        every_game = dataset.games("train")
+        games = with_status(every_game, *statuses)
+        if not any(game.turns for game in games):
+            raise UsageError(f"{dataset.folder} has no successful training dialogues")
+        encoded = EncodedGames(games, run, run.regions(dataset.folder), dataset.folder)
+        self.summary: dict[str, Any] = {
+            "statuses": statuses,
+            "games": len(games),
+            "games_of_other_statuses": len(every_game) - len(games),
+            **encoded.text_counts(),
+        }
+
+        if run.is_oracle:
+            examples = {"answer": encoded.answering()}
+            self.examples_per_epoch = len(examples["answer"])
+        else:
+            examples = {"guess": encoded.guessing(), "ask": encoded.asking()}
+            self.examples_per_epoch = 2 * len(games)  # Proportions count dialogues, not turns.
+        self._examples, self._dialogues = examples, len(games)
+        self._shapes = {
+            name: plan_shapes(each, config.train.length_buckets) for name, each in examples.items()
+        }
+
+        self._self_play = SelfPlay(run, dataset, len(games)) if config.task == "spiel" else None
+        if self._self_play:
+            self.summary["self_play"] = self._self_play.counts
+            self._shapes["guess"].append(self._self_play.largest_shape)
+
+    def steps(self, start: int, stop: int, params: Params) -> Steps:
+        config, examples, spiel_round = self._config, self._examples, 0
+        if self._self_play:
+            spiel_round = start // config.train.validate_every + 1
+            examples = examples | {"guess": self._self_play.guesser_examples(spiel_round, params)}
+            steps_before = (spiel_round - 1) * config.train.validate_every
+            start, stop = start - steps_before, stop - steps_before
+        weights = self._weights(examples)
+        objectives = {
+            name: Objective(each, weights[name], self._shapes[name])
+            for name, each in examples.items()
+        }
+        seeds = [(config.seed + member, spiel_round) for member in range(config.members)]
+        feed = Feed(objectives, config.train.batch_size, (config.schedule_seed, spiel_round), seeds)
+        return feed.steps(start, stop)
+
+    def _weights(self, examples: dict[str, Examples]) -> dict[str, float]:
+        if "guess" not in examples:
+            return {"answer": 1}
+        share = self._config.train.guesser_share
+        if share is None or not len(examples["guess"]):
+            return {"guess": len(examples["guess"]), "ask": self._dialogues}
+        return {"guess": share, "ask": 1 - share}

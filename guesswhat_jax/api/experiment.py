@@ -1,0 +1,115 @@
+"""A whole study, stage by stage. Run again, it goes on from where it stopped."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from configs._stage import stage
+from guesswhat_jax.api.evaluation import METRICS, evaluate
+from guesswhat_jax.api.experiment_data import HELD_OUT, experiment_dataset
+from guesswhat_jax.api.request import Request
+from guesswhat_jax.api.results import gather_results
+from guesswhat_jax.api.run_setup import only_writer
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.settings import check_numbers, check_stage, flatten, own_copy
+from guesswhat_jax.api.training import train
+from guesswhat_jax.errors import UsageError
+from input_pipeline import files
+from input_pipeline.games import read_games
+
+logger = logging.getLogger(__name__)
+
+
+def run_experiment(config: ConfigDict, workdir: Path) -> dict[str, Any]:
+    """Returns what it writes to `results.json`."""
+    _check(config)
+    with only_writer(workdir):
+        dataset = experiment_dataset(config, workdir)
+        stages = {
+            name: _placed(config[name], config.stages, workdir, dataset.folder)
+            for name in config.stages
+        }
+        steps = {
+            name: train(settings, workdir / name)["steps"] for name, settings in stages.items()
+        }
+        if config.control:
+            stages["control"] = _control(
+                stages["spiel"], Run.open(workdir / "spiel"), steps["spiel"]
+            )
+            train(stages["control"], workdir / "control")
+
+        evaluations = {}
+        for name in stages:
+            run = Run.open(workdir / name)
+            for title, request in _requests(config, run, workdir).items():
+                evaluations[name, title] = workdir / "evaluations" / name / title
+                _evaluate_once(run, request, evaluations[name, title])
+        results = gather_results(evaluations, dataset, scripted=config.source != "data")
+        files.write_json(workdir / "results.json", results)
+    return results
+
+
+def _check(config: ConfigDict) -> None:
+    """Before any work, so that a mistake in the last stage does not wait for the first."""
+    if config.get("task") != "experiment":
+        raise UsageError("this config is one stage: run it with `guesswhat train`")
+    names = [
+        name for name, value in config.items() if isinstance(value, ConfigDict) and "task" in value
+    ]
+    for name in [*config.stages, *["spiel"] * config.control]:
+        if name not in names or name not in config.stages:
+            raise UsageError(f"'{name}' is needed, but is not among the stages {names}")
+    for name in config.stages:
+        check_stage(config[name])
+    check_numbers(flatten({key: value for key, value in config.items() if key not in names}))
+    for path in config.evaluation.games:
+        read_games(Path(path))
+
+
+def _placed(settings: ConfigDict, stages: tuple[str, ...], workdir: Path, data: Path) -> ConfigDict:
+    settings = own_copy(settings)
+    settings.data = str(data)
+    for parent, key in ((settings, "oracle"), (settings.init, "run")):
+        if parent.get(key) in stages:
+            parent[key] = str(workdir / parent[key])
+    return settings
+
+
+def _control(settings: ConfigDict, spiel: Run, steps: int) -> ConfigDict:
+    """SPIEL without self-play: the same start, steps, rates and selection, on gold dialogues."""
+    control = stage("questioner")
+    control.update(
+        {key: value for key, value in settings.to_dict().items() if key not in ("task", "spiel")}
+    )
+    lengths = {key: spiel.config.train[key] for key in ("schedule_steps", "validate_every")}
+    control.train.update(steps=steps, patience=0, **lengths)
+    control.schedule_seed += 1  # Or it would replay the supervised run's first batches.
+    control.seed += 1
+    return control
+
+
+def _requests(config: ConfigDict, run: Run, workdir: Path) -> dict[str, Request]:
+    requests = {"test": Request()}
+    if config.source != "data":
+        requests["held_out_phrasings"] = Request(games=workdir / HELD_OUT)
+    if not run.is_oracle:
+        for number, path in enumerate(config.evaluation.games, start=1):
+            requests[f"file_{number}"] = Request(games=Path(path))
+        requests["new_games"] = Request(play=True)
+        requests["new_objects"] = Request(
+            play=True, new_objects=True, sample=config.evaluation.new_objects
+        )
+    return requests
+
+
+def _evaluate_once(run: Run, request: Request, out: Path) -> None:
+    games = request.games and files.checksum(request.games)
+    asked = dataclasses.asdict(request) | {"games": games, "run": run.identity}
+    stamp = out / "request.json"
+    if not (stamp.exists() and (out / METRICS).exists() and files.read_json(stamp) == asked):
+        logger.info("evaluating %s: %s", run.folder.name, out.name.replace("_", " "))
+        evaluate(run.folder, out, request)
+        files.write_json(stamp, asked)

@@ -1,0 +1,92 @@
+"""The prepared dataset of an experiment: the user's own, or one of scripted games."""
+
+import logging
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from guesswhat_jax.api.generation import generate
+from guesswhat_jax.errors import UsageError
+from input_pipeline import files
+from input_pipeline.coco import read_instances
+from input_pipeline.dataset import MANIFEST, Dataset
+from input_pipeline.errors import InputError
+from input_pipeline.prepare import prepare
+from input_pipeline.records import SPLITS
+from input_pipeline.toy_scenes import toy_detector, toy_instances
+
+logger = logging.getLogger(__name__)
+
+HELD_OUT = Path("games", "held_out_phrasings.jsonl.gz")  # On the validation scenes.
+
+
+def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
+    if config.source == "data":
+        if not config.data:
+            raise UsageError("give a prepared dataset: --config.data=DATA")
+        return Dataset(Path(config.data))
+
+    built_in = config.source == "built_in"
+    scenes = (
+        {split: workdir / "games" / f"instances_{split}.json" for split in SPLITS}
+        if built_in
+        else _find_scenes(config.scenes)
+    )
+    recipe = {
+        "seed": config.seed,
+        "games_per_image": config.games_per_image.to_dict(),
+        "scenes": config.images.to_dict()
+        if built_in
+        else [files.checksum(path) for path in scenes.values()],
+    }
+    recipe_file, games = (
+        workdir / "games" / "recipe.json",
+        {split: workdir / "games" / f"{split}.jsonl.gz" for split in SPLITS},
+    )
+    if (workdir / "data" / MANIFEST).exists():
+        made = files.read_json(recipe_file)
+        if changed := [key for key in recipe if made[key] != recipe[key]]:
+            raise UsageError(
+                f"{workdir} was started with other {' and '.join(changed)}: use a new folder"
+            )
+        return Dataset(workdir / "data")
+    if (workdir / "games").exists() and not recipe_file.exists():
+        raise UsageError(f"{workdir} is not an experiment, and its games would be overwritten")
+
+    logger.info("writing scripted games")
+    files.write_json(recipe_file, recipe)
+    if built_in:
+        _write_built_in(config, scenes)
+    for path in (*games.values(), workdir / HELD_OUT):
+        path.unlink(missing_ok=True)  # Of a start that did not get as far as the dataset.
+    for split in SPLITS:
+        generate(scenes[split], games[split], config.games_per_image[split], config.seed, "train")
+    generate(scenes["valid"], workdir / HELD_OUT, 1, config.seed, "held_out")
+    features = {}
+    if built_in:
+        features["detections"] = toy_detector(
+            [s for path in scenes.values() for s in read_instances(path).scenes]
+        )
+    logger.info("preparing the dataset")
+    prepare(games, features, workdir / "data")
+    return Dataset(workdir / "data")
+
+
+def _find_scenes(folder: str) -> dict[str, Path]:
+    if not folder:
+        raise UsageError("give a folder of COCO instances files: --config.scenes=DIR")
+    found = {}
+    for split in SPLITS:
+        names = [f"instances_{split}.json", f"instances_{split}.json.gz"]
+        present = [Path(folder, name) for name in names if Path(folder, name).is_file()]
+        if not present:
+            raise InputError(folder, f"found neither {' nor '.join(names)}")
+        found[split] = present[0]
+    return found
+
+
+def _write_built_in(config: ConfigDict, scenes: dict[str, Path]) -> None:
+    first = 0
+    for split, path in scenes.items():
+        image_ids = range(first, first := first + config.images[split])
+        files.write_json_lines(path, [toy_instances(image_ids, config.seed)])

@@ -1,0 +1,41 @@
+"""What to evaluate, and how. The fields are the flags of `guesswhat eval`."""
+
+import dataclasses
+from pathlib import Path
+
+from guesswhat_jax.errors import UsageError
+
+POLICIES = ("greedy", "nucleus")
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    split: str | None = None
+    games: Path | None = None
+    data: Path | None = None
+    all_statuses: bool = False
+    sample: int | None = None
+    play: bool = False
+    new_objects: bool = False
+    max_turns: int | None = None
+    policy: str | None = None
+    top_p: float = 0.9
+    oracle: Path | None = None
+    seed: int = 0
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("max_turns", "policy", "oracle"):
+            if getattr(self, name) is not None and not self.play:
+                raise UsageError(f"--{name} goes with --play")
+        if self.new_objects and not self.play:
+            raise UsageError("--new_objects goes with --play")
+        if self.split and self.games:
+            raise UsageError("give --split or --games, not both")
+        if self.policy not in (None, *POLICIES):
+            raise UsageError(f"--policy must be one of {', '.join(POLICIES)}")
+        for name in ("sample", "batch_size"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise UsageError(f"--{name} must be at least 1")
+        if not 0 < self.top_p <= 1 or self.seed < 0:
+            raise UsageError("--top_p must be above 0 and at most 1, and --seed at least 0")

@@ -1,0 +1,123 @@
+"""SPIEL's rounds. Each writes one file of games, and the buffer is derived from those files."""
+
+import dataclasses
+import functools
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from guesswhat_jax.api.examples import SceneRegions, guessing
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.models.layout import sequence_length
+from guesswhat_jax.play.decoding import Decoding
+from guesswhat_jax.play.games import View, game_keys, oracle_answerer, play
+from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
+from guesswhat_jax.tasks.task import Params
+from guesswhat_jax.training.inference import Predictor
+from input_pipeline import files
+from input_pipeline.coco import read_instances
+from input_pipeline.dataset import Dataset
+from input_pipeline.dialogues import Dialogues
+from input_pipeline.feed import Examples, Shape
+from input_pipeline.records import Scene
+
+logger = logging.getLogger(__name__)
+
+
+class SelfPlay:
+    def __init__(self, run: Run, dataset: Dataset, cap: int) -> None:
+        """`cap` is the number of gold dialogues that the generator learns from."""
+        self._run, self._cap = run, cap
+        self.scenes, self.counts = _playable_scenes(dataset, run.config.spiel.extra_scenes)
+        self._regions = SceneRegions(self.scenes, run, run.regions(dataset.folder), dataset.folder)
+        gold = {(g.scene.identity, g.scene.objects[g.target].id) for g in dataset.games("train")}
+        self._in_gold_games = np.array(
+            [(scene.identity, c.id) in gold for scene in self.scenes for c in scene.objects]
+        )
+
+    @property
+    def largest_shape(self) -> Shape:
+        regions = self._regions.candidates.counts.max()
+        tokens = self._run.config.max_turns * (self._run.model.max_question_tokens + 1)
+        return Shape(int(sequence_length(regions, tokens)), int(regions))
+
+    def guesser_examples(self, number: int, params: Params) -> Examples:
+        """Plays round `number` unless its file exists, then selects from it and all before it."""
+        if not self._path(number).exists():
+            played = self._play(number, params)
+            with files.replacing(self._path(number)) as partial:
+                np.savez_compressed(partial, allow_pickle=False, **played._asdict())
+        kept, passed_over = transmit(map(self._read, range(number, 0, -1)), self._cap)
+        latest = self._read(number)
+        summary = {
+            "games": len(latest.scenes),
+            "percent_won": round(100 * float(np.mean(latest.guesses == latest.targets)), 2),
+            "buffer": len(kept.scenes),
+            "passed_over": passed_over,
+        }
+        files.write_json(self._path(number).with_suffix(".json"), summary)
+        logger.info("%s, round %d: %s", self._run.folder.name, number, summary)
+        dialogues = Dialogues.from_padded(kept.questions, kept.answers)
+        candidates, limit = self._regions.candidates, self._run.model.max_turns
+        return guessing(candidates, kept.scenes, kept.targets, dialogues, limit)
+
+    def _play(self, number: int, params: Params) -> Experience:
+        config, candidates = self._run.config, self._regions.candidates
+        count = config.spiel.games_per_round or self._cap
+        first = (number - 1) * count
+        scenes, targets = fresh_games(
+            candidates.counts, self._in_gold_games, config.seed, first, count
+        )
+        keys = game_keys(config.seed, range(first, first + count))
+        played = play(
+            _at_training_speed(self._run.predictor(params=params)),
+            self._run.model,
+            View(candidates, self._regions.detections, scenes, keys),
+            oracle_answerer(self._oracle, candidates, scenes, targets),
+            Decoding("nucleus", config.spiel.top_p),
+            config.max_turns,
+        )
+        guesses = played.log_probabilities[:, 0].argmax(1)
+        return Experience(
+            scenes, targets.astype(np.int32), guesses, played.questions, played.answers
+        )
+
+    @functools.cached_property
+    def _oracle(self) -> Predictor:
+        return _at_training_speed(self._run.oracle().predictor())
+
+    def _path(self, number: int) -> Path:
+        return self._run.folder / "rounds" / f"{number:04}.npz"
+
+    def _read(self, number: int) -> Experience:
+        with np.load(self._path(number)) as arrays:
+            return Experience(**arrays)
+
+
+def _at_training_speed(predictor: Predictor) -> Predictor:
+    """Only evaluation needs the highest matmul precision. On CPUs there is no other."""
+    on_cpu = predictor.devices.mesh.devices.flat[0].platform == "cpu"
+    return predictor if on_cpu else dataclasses.replace(predictor, precision="default")
+
+
+def _playable_scenes(
+    dataset: Dataset, extra: tuple[str, ...]
+) -> tuple[list[Scene], dict[str, int]]:
+    """Each image once, and never a validation or test image."""
+    held_out = {game.scene.identity for split in ("valid", "test") for game in dataset.games(split)}
+    offered = [game.scene for game in dataset.games("train")]
+    training_images = {scene.identity for scene in offered}
+    offered += [scene for path in extra for scene in read_instances(Path(path)).scenes]
+    scenes: dict[str, Scene] = {}
+    for scene in offered:
+        scenes.setdefault(scene.identity, scene)
+    playable = [scene for identity, scene in scenes.items() if identity not in held_out]
+    if not playable:
+        raise UsageError(f"every training image of {dataset.folder} is also in valid or test")
+    return playable, {
+        "images": len(playable),
+        "extra_images": len(scenes.keys() - training_images - held_out),
+        "validation_and_test_images_left_out": len(scenes) - len(playable),
+    }

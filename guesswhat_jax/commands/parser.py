@@ -1,0 +1,101 @@
+"""The flags of every command."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from guesswhat_jax import __version__
+from guesswhat_jax.api.request import POLICIES, Request
+from input_pipeline.records import SPLITS
+from input_pipeline.scripted.phrasing import PHRASINGS
+
+_OVERRIDE = "--config."
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("guesswhat", description="GuessWhat?! agents in JAX.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (summary, add_flags) in _COMMANDS.items():
+        add_flags(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
+
+    overrides = [argument for argument in arguments if argument.startswith(_OVERRIDE)]
+    for override in overrides:
+        if "=" not in override:
+            parser.error(f"write {override}=VALUE")
+    flags = parser.parse_args([argument for argument in arguments if argument not in overrides])
+    if "config" in flags:
+        flags.overrides = [override.removeprefix(_OVERRIDE) for override in overrides]
+    elif overrides:
+        parser.error(f"{flags.command} takes no config")
+    return flags
+
+
+def _config(parser: argparse.ArgumentParser, examples: str) -> None:
+    parser.add_argument("--config", required=True, help=f"{examples} or a Python file")
+    parser.epilog = "Change any setting with --config.KEY=VALUE."
+
+
+def _experiment(parser: argparse.ArgumentParser) -> None:
+    _config(parser, "quickstart, scenes_small, spiel_paper")
+    parser.add_argument("--workdir", type=Path, required=True, help="for data, runs and results")
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    _config(parser, "oracle, questioner, spiel")
+    parser.add_argument("--workdir", type=Path, help="the run folder; an existing run resumes")
+    parser.add_argument("--dry_run", action="store_true", help="print sizes, and train nothing")
+
+
+def _eval(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--workdir", type=Path, required=True, help="the run folder")
+    add("--out", type=Path, required=True, help="the folder for scores and predictions")
+    add("--split", choices=SPLITS, help="of the run's data (default: test)")
+    add("--games", type=Path, help="a games file to score instead, whole")
+    add("--data", type=Path, help="a prepared dataset, if not where the run left it")
+    add("--all_statuses", action="store_true", help="also read failed and incomplete dialogues")
+    add("--sample", type=int, help="score a seeded sample of this many games")
+    add("--seed", type=int, default=Request.seed)
+    add("--batch_size", type=int)
+    add = parser.add_argument_group("playing").add_argument
+    add("--play", action="store_true", help="play the games instead of reading their dialogues")
+    add("--new_objects", action="store_true", help="one random target per training image")
+    add("--max_turns", type=int, help="the most questions in a game (default: the run's)")
+    add("--policy", choices=POLICIES, help="how questions are decoded (default: greedy)")
+    add("--top_p", type=float, default=Request.top_p, help="for nucleus (default: %(default)s)")
+    add("--oracle", type=Path, help="an Oracle's run (default: the Questioner's own)")
+
+
+def _inspect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="games, COCO instances, features or a dataset")
+
+
+def _generate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--scenes", type=Path, required=True, help="a COCO instances file")
+    add("--out", type=Path, required=True, help="the games file; gzipped if it ends in .gz")
+    add("--games_per_image", type=int, default=2, help="(default: %(default)s)")
+    add("--seed", type=int, default=0)
+    add("--phrasings", choices=PHRASINGS, default="all", help="train and held_out share none")
+
+
+def _prepare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    for split in SPLITS:
+        add(f"--{split}", type=Path, required=True, help="a games file")
+    add("--out", type=Path, required=True, help="the new dataset's folder")
+    many = {"type": Path, "nargs": "+", "action": "extend", "default": [], "metavar": "FILE"}
+    add("--features", **many, help="features of detected regions")
+    add("--candidate_features", **many, help="features of the gold boxes, if there are any")
+    add("--feature_source", help="names the detector, so that runs accept its other files")
+
+
+_COMMANDS = {
+    "experiment": ("Run a whole study, stage by stage.", _experiment),
+    "train": ("Train one stage.", _train),
+    "eval": ("Score a run on dialogues, or let it play.", _eval),
+    "inspect": ("Check a file and say what it holds.", _inspect),
+    "generate": ("Write scripted games for COCO-style scenes.", _generate),
+    "prepare": ("Turn games and features into a dataset to train on.", _prepare),
+}

@@ -1,0 +1,81 @@
+"""An experiment's results as text for the terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+_TITLES = {
+    "test": "test dialogues",
+    "held_out_phrasings": "held-out phrasings",
+    "new_games": "play, new games",
+    "new_objects": "play, new objects",
+}
+_HEADER = (
+    "stage",
+    "scored on",
+    "accuracy",
+    "95% interval",
+    "chance",
+    "baseline",
+    "count",
+    "perplexity",
+)
+
+
+def describe(results: dict[str, Any]) -> str:
+    rows = [_HEADER] + [
+        _row(stage, title, metrics)
+        for stage, evaluations in results["scores"].items()
+        for title, metrics in evaluations.items()
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [f"Dialogues: {results['dialogues']}. Regions: {results['regions']}.", ""]
+    for row in rows:
+        cells = [f"{cell:{'<' if i < 2 else '>'}{widths[i]}}" for i, cell in enumerate(row)]
+        lines.append("  ".join(cells).rstrip())
+    lines += [
+        "",
+        "Baseline: an Oracle's commonest answer; a guesser told only the target's category.",
+    ]
+    lines += [
+        "Gain of {stage} over {over} on new games: {gain:+.1f} points "
+        "(paired 95% interval {interval[0]:+.1f} to {interval[1]:+.1f}).".format(**gain)
+        for gain in results["gameplay_gains"]
+    ]
+    if results["sample_game"]:
+        lines += ["", *_game(results["sample_game"])]
+    return "\n".join(lines)
+
+
+def _row(stage: str, title: str, metrics: dict[str, Any]) -> tuple[str, ...]:
+    return (
+        stage,
+        _TITLES.get(title) or metrics["protocol"]["games"],
+        f"{metrics['accuracy']:.1f}",
+        "{:.1f} to {:.1f}".format(*metrics["interval"]),
+        f"{metrics['chance']:.1f}",
+        f"{metrics.get('category_baseline') or metrics['majority_baseline']:.1f}",
+        str(metrics["count"]),
+        f"{metrics['generator']['perplexity']:.2f}" if metrics.get("generator") else "",
+    )
+
+
+def _game(game: dict[str, Any]) -> Iterator[str]:
+    yield f"A game that the agents played, on image {game['image']['id']}:"
+    for candidate in game["objects"]:
+        x, y, width, height = candidate["bbox"]
+        marks = [
+            name
+            for name, key in (("target", "object_id"), ("guess", "guess_object_id"))
+            if game[key] == candidate["id"]
+        ]
+        place = (
+            f"{_printable(candidate['category'])} at ({x + width / 2:.0f}, {y + height / 2:.0f})"
+        )
+        yield f"  {place}" + (f"  <- {', '.join(marks)}" if marks else "")
+    yield ""
+    for turn in game["qas"]:
+        yield f"  {_printable(turn['question'])}  {turn['answer']}"
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)

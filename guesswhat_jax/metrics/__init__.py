@@ -1,0 +1,1 @@
+"""Pure functions of predictions. Scores are percentages, and intervals are 95%."""

@@ -1,0 +1,36 @@
+"""Estimates with their 95% intervals."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def accuracy(hits: np.ndarray) -> dict[str, Any]:
+    """With Wilson's interval, which holds up for few examples and near 100%."""
+    count, share = len(hits), float(np.mean(hits))
+    shrink = 1 + _Z**2 / count
+    centre = (share + _Z**2 / (2 * count)) / shrink
+    radius = _Z * (share * (1 - share) / count + _Z**2 / (4 * count**2)) ** 0.5 / shrink
+    interval = [100 * max(centre - radius, 0), 100 * min(centre + radius, 1)]
+    return {"accuracy": 100 * share, "interval": interval, "count": count}
+
+
+def paired_gain(hits: np.ndarray, baseline_hits: np.ndarray) -> dict[str, Any]:
+    """The difference in accuracy on the same examples, in points."""
+    differences = 100 * (hits.astype(float) - baseline_hits)
+    gain, count = float(differences.mean()), len(differences)
+    radius = _Z * float(differences.std(ddof=1)) / count**0.5 if count > 1 else 200.0
+    return {"gain": gain, "interval": [gain - radius, gain + radius], "count": count}
+
+
+def perplexity(losses: np.ndarray, tokens: np.ndarray) -> dict[str, Any]:
+    """From each game's summed loss and token count. Games, not tokens, are taken as independent."""
+    mean, games = losses.sum() / tokens.sum(), len(losses)
+    interval = None
+    if games > 1:
+        error = (losses - mean * tokens).std(ddof=1) * games**0.5 / tokens.sum()
+        interval = np.exp([mean - _Z * error, mean + _Z * error]).tolist()
+    return {"perplexity": float(np.exp(mean)), "interval": interval, "count": int(tokens.sum())}

@@ -1,0 +1,71 @@
+"""VLP's single-stream encoder: one BERT stack over regions and words."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from guesswhat_jax.models import layout
+from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS, ModelConfig
+from guesswhat_jax.models.layers import (
+    Dropout,
+    KeysValues,
+    TransformerLayer,
+    embedding,
+    layer_norm,
+    take_rows,
+)
+from guesswhat_jax.models.regions import Batch, RegionEmbedding
+
+
+class Encoder(nnx.Module):
+    def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.words = embedding(config, config.tokens.size, rngs)
+        self.positions = embedding(config, layout.POSITIONS, rngs)
+        self.segments = embedding(config, len(layout.Segment), rngs)
+        if config.turn_embeddings:
+            self.turns = embedding(config, config.max_turns + 1, rngs)
+            self.answers = embedding(config, len(ANSWER_WORDS) + 1, rngs)
+        self.regions = RegionEmbedding(config, rngs)
+        self.embedding_norm = layer_norm(config, rngs)
+        self.layers = nnx.List([TransformerLayer(config, rngs) for _ in range(config.layers)])
+
+    def __call__(
+        self, slots: layout.Slots, batch: Batch, read: jax.Array, key: jax.Array | None = None
+    ) -> tuple[jax.Array, list[KeysValues]]:
+        """Final states [B, K, D] at the slots `read` [B, K], and each layer's keys and values."""
+        dropout = Dropout(self.config.dropout, key)
+        states = dropout(self.embed(slots, self.regions(batch)))
+        visible = layout.visibility(slots)
+        cache = []
+        for layer in self.layers:
+            cache.append(layer.keys_values(states))
+            if layer is self.layers[-1]:  # Nothing uses the last layer's other rows.
+                states, visible = take_rows(states, read), take_rows(visible, read)
+            states = layer(states, cache[-1], visible, dropout)
+        return states, cache
+
+    def extend(
+        self, slots: layout.Slots, cache: list[KeysValues], start: jax.Array, visible: jax.Array
+    ) -> tuple[jax.Array, list[KeysValues]]:
+        """Encodes a few text slots against a cache, writing them into it from `start`."""
+
+        def write(old: jax.Array, new: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_update_slice_in_dim(old, new, start, axis=2)
+
+        states = self.embed(slots)
+        extended = []
+        for layer, cached in zip(self.layers, cache, strict=True):
+            extended.append(jax.tree.map(write, cached, layer.keys_values(states)))
+            states = layer(states, extended[-1], visible, Dropout())
+        return states, extended
+
+    def embed(self, slots: layout.Slots, regions: jax.Array | None = None) -> jax.Array:
+        content = self.words(slots.token) + self.positions(slots.position)
+        if self.config.turn_embeddings:
+            content += self.turns(slots.turn) + self.answers(slots.answer - ABSENT)
+        if regions is not None:
+            # Regions take no position, so their order carries nothing.
+            is_region = slots.region[..., None] != ABSENT
+            content = jnp.where(is_region, take_rows(regions, slots.region), content)
+        return self.embedding_norm(content + self.segments(slots.segment))

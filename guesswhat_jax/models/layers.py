@@ -1,0 +1,110 @@
+"""BERT's post-norm transformer layer, and the small pieces that the models share."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from guesswhat_jax.models.config import ModelConfig
+
+IMPOSSIBLE = -1e9  # A logit. Finite, so that a row with nothing possible cannot produce NaN.
+
+
+class KeysValues(NamedTuple):
+    keys: jax.Array  # [B, heads, T, D / heads]
+    values: jax.Array
+
+
+class Dropout:
+    """Dropout for one pass. Without a key it does nothing, which is how models are evaluated."""
+
+    def __init__(self, rate: float = 0.0, key: jax.Array | None = None) -> None:
+        self._rate, self._key = rate, key
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        if self._key is None or self._rate == 0:
+            return x
+        self._key, key = jax.random.split(self._key)
+        return jnp.where(
+            jax.random.bernoulli(key, 1 - self._rate, x.shape), x / (1 - self._rate), 0
+        )
+
+
+def linear(config: ModelConfig, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+    init = nnx.initializers.normal(config.init_scale)
+    return nnx.Linear(inputs, outputs, kernel_init=init, dtype=config.dtype, rngs=rngs)
+
+
+def embedding(config: ModelConfig, rows: int, rngs: nnx.Rngs) -> nnx.Embed:
+    init = nnx.initializers.normal(config.init_scale)
+    return nnx.Embed(rows, config.width, embedding_init=init, dtype=config.dtype, rngs=rngs)
+
+
+def layer_norm(config: ModelConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    return nnx.LayerNorm(
+        config.width, epsilon=config.layer_norm_epsilon, dtype=config.dtype, rngs=rngs
+    )
+
+
+def gelu(x: jax.Array) -> jax.Array:
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
+def take_rows(states: jax.Array, rows: jax.Array) -> jax.Array:
+    """[B, T, D] at [B, K] gives [B, K, D]."""
+    return jax.vmap(lambda example, index: example[index])(states, rows)
+
+
+class Mlp(nnx.Module):
+    def __init__(
+        self, config: ModelConfig, inputs: int, hidden: int, outputs: int, rngs: nnx.Rngs
+    ) -> None:
+        self.hidden = linear(config, inputs, hidden, rngs)
+        self.output = linear(config, hidden, outputs, rngs)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return self.output(jax.nn.relu(self.hidden(x)))
+
+
+class TransformerLayer(nnx.Module):
+    """Keys and values are a separate step, so that callers can cache them or read a few rows."""
+
+    def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
+        self.heads = config.heads
+        self.query = linear(config, config.width, config.width, rngs)
+        self.key = linear(config, config.width, config.width, rngs)
+        self.value = linear(config, config.width, config.width, rngs)
+        self.attention_output = linear(config, config.width, config.width, rngs)
+        self.attention_norm = layer_norm(config, rngs)
+        self.mlp_hidden = linear(config, config.width, config.mlp_width, rngs)
+        self.mlp_output = linear(config, config.mlp_width, config.width, rngs)
+        self.mlp_norm = layer_norm(config, rngs)
+
+    def keys_values(self, states: jax.Array) -> KeysValues:
+        return KeysValues(
+            self._split_heads(self.key(states)), self._split_heads(self.value(states))
+        )
+
+    def __call__(
+        self,
+        states: jax.Array,  # [B, K, D]
+        context: KeysValues,
+        visible: jax.Array,  # [B, K, T] bool
+        dropout: Dropout,
+    ) -> jax.Array:
+        queries = self._split_heads(self.query(states))
+        scores = jnp.einsum(
+            "bhkd,bhtd->bhkt",
+            queries * queries.shape[-1] ** -0.5,
+            context.keys,
+            preferred_element_type=jnp.float32,
+        )
+        weights = jax.nn.softmax(jnp.where(visible[:, None], scores, IMPOSSIBLE))
+        mixed = jnp.einsum("bhkt,bhtd->bhkd", dropout(weights.astype(states.dtype)), context.values)
+        mixed = mixed.swapaxes(1, 2).reshape(states.shape)
+        states = self.attention_norm(states + dropout(self.attention_output(mixed)))
+        return self.mlp_norm(states + dropout(self.mlp_output(gelu(self.mlp_hidden(states)))))
+
+    def _split_heads(self, x: jax.Array) -> jax.Array:
+        return x.reshape(*x.shape[:2], self.heads, x.shape[2] // self.heads).swapaxes(1, 2)

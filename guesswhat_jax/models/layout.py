@@ -1,0 +1,181 @@
+"""The one sequence layout, built on the device and shared by training and play.
+
+    [CLS] regions [SEP] question answer ... [SEP] | question tokens | [MASK] queries | padding
+    '---------------- source -------------------'   '----------- target -----------'
+
+Each part starts as a fixed-size block with gaps. The real slots are then packed to the front, so a
+batch costs what its longest example needs, and its length is the only static number.
+"""
+
+import enum
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from guesswhat_jax.models.config import ABSENT, ModelConfig
+
+TEXT_OFFSET = 102  # VLP was pretrained with 100 regions between [CLS] and the first [SEP].
+POSITIONS = 512
+
+
+class Segment(enum.IntEnum):
+    REGION = 0
+    QUESTION = 1
+    ANSWER = 2
+    GENERATED = 3
+
+
+class Role(enum.IntEnum):
+    PADDING = 0
+    SOURCE = 1
+    TOKEN = 2
+    QUERY = 3
+
+
+class Slots(NamedTuple):
+    """What each position holds. Every field is int32 [B, T]."""
+
+    role: jax.Array
+    token: jax.Array
+    segment: jax.Array
+    position: jax.Array
+    turn: jax.Array
+    answer: jax.Array  # The answer that this slot's turn got, or ABSENT.
+    region: jax.Array  # The region that this slot holds, or ABSENT.
+
+
+class Sequence(NamedTuple):
+    slots: Slots
+    region_slots: jax.Array  # [B, R]
+    token_slots: jax.Array  # [B, L]
+    query_slots: jax.Array  # [B, L]
+
+
+def sequence_length(
+    regions: np.ndarray, history_tokens: np.ndarray | int, target_slots: np.ndarray | int = 0
+) -> np.ndarray:
+    """Slots that an example needs. The host computes this to pick a batch's length."""
+    return regions + history_tokens + target_slots + 3
+
+
+def history_tokens(questions: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """Tokens in [..., N, L] questions and their [..., N] answers."""
+    return (questions != ABSENT).sum((-2, -1)) + (answers != ABSENT).sum(-1)
+
+
+def lay_out(
+    config: ModelConfig,
+    present: jax.Array,  # [B, R] bool
+    questions: jax.Array,  # [B, N, L]
+    answers: jax.Array,  # [B, N]
+    length: int,
+    target: jax.Array | None = None,  # [B, L] tokens of the question being generated
+    queried: jax.Array | None = None,  # [B, L] bool: the steps that get a [MASK] query
+) -> Sequence:
+    ids = config.tokens
+    batch, regions = present.shape
+    always = jnp.ones((batch, 1), bool)
+    nothing = jnp.zeros((batch, 0), jnp.int32)
+    target = nothing if target is None else target
+    queried = nothing.astype(bool) if queried is None else queried
+    turn, start = next_question(config, questions, answers)
+
+    blocks = [
+        _block(always, token=ids.cls),
+        _block(present, region=jnp.arange(regions)),
+        _block(always, token=ids.sep, position=TEXT_OFFSET - 1),
+        _history(config, questions, answers),
+        _block(always, token=ids.sep, segment=Segment.QUESTION, position=start - 1, turn=turn),
+        target_slots(
+            target != ABSENT, Role.TOKEN, target, turn, start + jnp.arange(target.shape[1])
+        ),
+        target_slots(queried, Role.QUERY, ids.mask, turn, start + jnp.arange(queried.shape[1])),
+    ]
+    slots, destination = _pack(join(blocks), length)
+    boundaries = np.cumsum([block.role.shape[1] for block in blocks])[:-1]
+    _, region_slots, _, _, _, token_slots, query_slots = jnp.split(destination, boundaries, axis=1)
+    return Sequence(slots, region_slots, token_slots, query_slots)
+
+
+def next_question(
+    config: ModelConfig, questions: jax.Array, answers: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The turn [B, 1] and first position [B, 1] of the question that follows a history."""
+    turn = (answers != ABSENT).sum(1, keepdims=True)
+    if config.turn_embeddings:
+        return turn, jnp.full_like(turn, TEXT_OFFSET + 1)
+    return turn, TEXT_OFFSET + 1 + turn + (questions != ABSENT).sum((1, 2))[:, None]
+
+
+def target_slots(
+    real: jax.Array, role: Role, token: ArrayLike, turn: jax.Array, position: jax.Array
+) -> Slots:
+    return _block(real, role, token, Segment.GENERATED, position, turn)
+
+
+def join(blocks: list[Slots]) -> Slots:
+    return Slots(*(jnp.concatenate(fields, axis=1) for fields in zip(*blocks, strict=True)))
+
+
+def visibility(slots: Slots) -> jax.Array:
+    """[B, T, T]: may the row attend to the column? Without a target this is bidirectional."""
+    row_role, column_role = slots.role[:, :, None], slots.role[:, None, :]
+    earlier = slots.position[:, None, :] < slots.position[:, :, None]
+    prefix = (row_role >= Role.TOKEN) & (column_role == Role.TOKEN) & earlier
+    return (column_role == Role.SOURCE) | prefix | jnp.eye(slots.role.shape[1], dtype=bool)
+
+
+def _block(
+    real: jax.Array,
+    role: Role = Role.SOURCE,
+    token: ArrayLike = 0,
+    segment: ArrayLike = Segment.REGION,
+    position: ArrayLike = 0,
+    turn: ArrayLike = 0,
+    answer: ArrayLike = ABSENT,
+    region: ArrayLike = ABSENT,
+) -> Slots:
+    fields = (jnp.where(real, role, Role.PADDING), token, segment, position, turn, answer, region)
+    return Slots(
+        *(
+            jnp.broadcast_to(jnp.asarray(field, jnp.int32), real.shape).reshape(len(real), -1)
+            for field in fields
+        )
+    )
+
+
+def _history(config: ModelConfig, questions: jax.Array, answers: jax.Array) -> Slots:
+    batch, turns, words = questions.shape
+    answers = answers[..., None]
+    answer_tokens = jnp.where(answers == ABSENT, ABSENT, config.tokens.first_answer + answers)
+    tokens = jnp.concatenate([questions, answer_tokens], axis=2)
+    real = tokens != ABSENT
+    if config.turn_embeddings:
+        count = jnp.cumsum(real, axis=2)
+    else:
+        count = jnp.cumsum(real.reshape(batch, -1), axis=1).reshape(real.shape) - 1
+    return _block(
+        real,
+        token=tokens,
+        segment=np.array([Segment.QUESTION] * words + [Segment.ANSWER]),
+        position=TEXT_OFFSET + count,
+        turn=jnp.arange(turns)[:, None],
+        answer=answers,
+    )
+
+
+def _pack(slots: Slots, length: int) -> tuple[Slots, jax.Array]:
+    """Moves the real slots to the front. Also returns where each went; gaps point at [CLS]."""
+    real = slots.role != Role.PADDING
+    batch, width = real.shape
+    destination = jnp.cumsum(real, axis=1) - 1
+    origin = jnp.zeros((batch, length), jnp.int32)
+    origin = origin.at[jnp.arange(batch)[:, None], jnp.where(real, destination, length)].set(
+        jnp.arange(width), mode="drop"
+    )
+    packed = Slots(*(jnp.take_along_axis(field, origin, axis=1) for field in slots))
+    role = jnp.where(jnp.arange(length) <= destination[:, -1:], packed.role, Role.PADDING)
+    return packed._replace(role=role), jnp.where(real, destination, 0)

@@ -1,0 +1,30 @@
+"""The Oracle: answers one question about the target (SPIEL paper, A.2.2)."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS, ModelConfig
+from guesswhat_jax.models.encoder import Encoder
+from guesswhat_jax.models.layers import Mlp
+from guesswhat_jax.models.layout import lay_out
+from guesswhat_jax.models.regions import Batch
+
+
+class Oracle(nnx.Module):
+    def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.encoder = Encoder(config, rngs)
+        self.head = Mlp(config, config.width, 2 * config.width, len(ANSWER_WORDS), rngs)
+
+    def answer_logits(self, batch: Batch, length: int, key: jax.Array | None = None) -> jax.Array:
+        """[B, 3] from the candidates, `question` [B, L] and `target` [B]."""
+        target = batch["target"][:, None]
+        unanswered = jnp.full_like(target, ABSENT)
+        sequence = lay_out(
+            self.config, batch["present"], batch["question"][:, None], unanswered, length
+        )
+        target_slot = jnp.take_along_axis(sequence.region_slots, target, axis=1)
+        read = jnp.concatenate([jnp.zeros_like(target_slot), target_slot], axis=1)
+        states, _ = self.encoder(sequence.slots, batch, read, key)
+        return self.head(states[:, 0] * states[:, 1]).astype(jnp.float32)

@@ -1,0 +1,1 @@
+"""Decoding, whole games, and the rules of SPIEL."""

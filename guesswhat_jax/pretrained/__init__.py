@@ -1,0 +1,1 @@
+"""Published checkpoints, turned into our parameters."""

@@ -1,0 +1,30 @@
+"""Training noise that prepares a guesser for other people's dialogues. Not in the papers."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS
+
+_YES, _NO, _NOT_APPLICABLE = range(len(ANSWER_WORDS))
+
+
+@dataclasses.dataclass(frozen=True)
+class Noise:
+    unknown_words: float = 0.0  # The share of tokens that become [UNK].
+    decided_answers: float = 0.0  # The share of N/A that becomes Yes or No: people see the pixels.
+    flipped_answers: float = 0.0  # The share of Yes and No that is wrong.
+
+    def on_words(self, tokens: jax.Array, unknown: int, key: jax.Array) -> jax.Array:
+        if not self.unknown_words:
+            return tokens
+        lost = jax.random.bernoulli(key, self.unknown_words, tokens.shape)
+        return jnp.where(lost & (tokens != ABSENT), unknown, tokens)
+
+    def on_answers(self, answers: jax.Array, key: jax.Array) -> jax.Array:
+        roll, coin = jax.random.uniform(key, (2, *answers.shape))
+        flipped = ((answers == _YES) | (answers == _NO)) & (roll < self.flipped_answers)
+        decided = (answers == _NOT_APPLICABLE) & (roll < self.decided_answers)
+        answers = jnp.where(flipped, _YES + _NO - answers, answers)
+        return jnp.where(decided, jnp.where(coin < 0.5, _YES, _NO), answers)

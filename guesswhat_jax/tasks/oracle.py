@@ -1,0 +1,32 @@
+"""The Oracle's one objective, "answer"."""
+
+import dataclasses
+
+import jax
+from flax import nnx
+
+from guesswhat_jax.models.config import ModelConfig
+from guesswhat_jax.models.oracle import Oracle
+from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.tasks.noise import Noise
+from guesswhat_jax.tasks.task import Loss, cross_entropy
+
+
+@dataclasses.dataclass(frozen=True)
+class OracleTask:
+    config: ModelConfig
+    noise: Noise = dataclasses.field(default_factory=Noise)
+
+    def build(self, rngs: nnx.Rngs) -> Oracle:
+        return Oracle(self.config, rngs)
+
+    def loss(
+        self, model: Oracle, objective: str, batch: Batch, length: int, key: jax.Array
+    ) -> Loss:
+        noise_key, dropout_key = jax.random.split(key)
+        question = self.noise.on_words(batch["question"], self.config.tokens.unk, noise_key)
+        logits = model.answer_logits({**batch, "question": question}, length, dropout_key)
+        return cross_entropy(logits, batch["answer"])
+
+    def predict(self, model: Oracle, objective: str, batch: Batch, length: int) -> jax.Array:
+        return jax.nn.log_softmax(model.answer_logits(batch, length))

@@ -1,0 +1,64 @@
+"""The Questioner's two objectives: "guess" the target, and "ask" the next question."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from guesswhat_jax.models.config import ABSENT, ModelConfig, Tokens
+from guesswhat_jax.models.questioner import Questioner, question_labels
+from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.tasks.noise import Noise
+from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilities
+
+GENERATOR_LOSSES = ("all_positions", "random_masking")
+
+
+@dataclasses.dataclass(frozen=True)
+class QuestionerTask:
+    config: ModelConfig
+    noise: Noise = dataclasses.field(default_factory=Noise)
+    generator_loss: str = "all_positions"
+
+    def build(self, rngs: nnx.Rngs) -> Questioner:
+        return Questioner(self.config, rngs)
+
+    def loss(
+        self, model: Questioner, objective: str, batch: Batch, length: int, key: jax.Array
+    ) -> Loss:
+        ids = self.config.tokens
+        dropout_key, word_key, answer_key = jax.random.split(key, 3)
+        if objective == "guess":
+            noisy = {
+                "questions": self.noise.on_words(batch["questions"], ids.unk, word_key),
+                "answers": self.noise.on_answers(batch["answers"], answer_key),
+            }
+            logits = model.candidate_logits({**batch, **noisy}, length, dropout_key)
+            return cross_entropy(logits, batch["target"])
+        labels = question_labels(ids, batch["question"])
+        if self.generator_loss == "all_positions":
+            return cross_entropy(model.question_logits(batch, length, dropout_key), labels)
+        corrupted, chosen = mask_randomly(ids, labels, word_key)
+        logits = model.masked_question_logits(batch, corrupted, length, dropout_key)
+        return cross_entropy(logits, jnp.where(chosen, labels, ABSENT))
+
+    def predict(self, model: Questioner, objective: str, batch: Batch, length: int) -> jax.Array:
+        """For "guess", of every candidate. For "ask", of each true token, and 0 at padding."""
+        if objective == "guess":
+            return jax.nn.log_softmax(model.candidate_logits(batch, length))
+        labels = question_labels(self.config.tokens, batch["question"])
+        return label_log_probabilities(model.question_logits(batch, length), labels)
+
+
+def mask_randomly(ids: Tokens, labels: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """VLP's recipe: 15% of tokens, from one to three. Of those 80% are masked and 10% replaced."""
+    order_key, roll_key, word_key = jax.random.split(key, 3)
+    real = labels != ABSENT
+    count = jnp.clip(jnp.round(0.15 * real.sum(1, keepdims=True)), 1, 3)
+    priority = jnp.where(real, jax.random.uniform(order_key, labels.shape), 2)
+    chosen = priority.argsort(1).argsort(1) < count
+    roll = jax.random.uniform(roll_key, labels.shape)
+    other_words = jax.random.randint(word_key, labels.shape, 0, ids.wordpieces)
+    replaced = jnp.where(roll < 0.8, ids.mask, jnp.where(roll < 0.9, other_words, labels))
+    return jnp.where(chosen, replaced, labels), chosen

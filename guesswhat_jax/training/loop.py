@@ -1,0 +1,167 @@
+"""The one training loop."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from guesswhat_jax.errors import DivergedError, StoppedError
+from guesswhat_jax.tasks.task import Params
+from guesswhat_jax.training.checkpoints import Checkpoints
+from guesswhat_jax.training.log import Log
+from guesswhat_jax.training.schedule import Member, Progress, Schedule
+from guesswhat_jax.training.signals import stop_requests
+from guesswhat_jax.training.step import Learner
+
+logger = logging.getLogger(__name__)
+
+Steps = Iterator[tuple[str, int, Mapping[str, np.ndarray]]]  # Objective, length and batch.
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    folder: Path
+    learner: Learner
+    schedule: Schedule
+    seeds: Sequence[int]
+    # The batches from one step to another, within one interval between validations. It is given
+    # the current parameters, with which SPIEL plays.
+    feed: Callable[[int, int, Params], Steps]
+    validate: Callable[[Params], dict[str, np.ndarray]]  # Per member. The highest "score" is best.
+    starting_params: Callable[[], dict[str, np.ndarray]] = dict
+    validate_first: bool = False  # Lets the starting point win, if training only makes it worse.
+
+
+def train(job: Job) -> Progress:
+    """Trains to the end, from the latest checkpoint if there is one."""
+    with contextlib.ExitStack() as stack:
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(job.folder)))
+        trainer = _Trainer(job, checkpoints)
+        stack.callback(trainer.log.close)
+        trainer.run()
+    return trainer.progress
+
+
+class _Trainer:
+    def __init__(self, job: Job, checkpoints: Checkpoints) -> None:
+        self.job, self.schedule, self.checkpoints = job, job.schedule, checkpoints
+        restored = checkpoints.restore(job.learner.state_shapes(len(job.seeds)))
+        if restored:
+            self.state, self.best, self.progress = restored
+        else:
+            self.state = job.learner.initialise(job.seeds, job.starting_params())
+            self.best = jax.tree.map(jnp.copy, self.state["params"])
+            self.progress = Progress([Member() for _ in job.seeds])
+        self.saved_step = self.progress.step if restored else None
+        self.log = Log(job.folder, self.saved_step)
+        self.unread: list[tuple[int, str, dict[str, jax.Array]]] = []
+        self.clock = time.monotonic()
+
+    @property
+    def active(self) -> np.ndarray:
+        return self.progress.active(self.schedule.patience)
+
+    def run(self) -> None:
+        progress, schedule = self.progress, self.schedule
+        if self.job.validate_first and self.saved_step is None:
+            self._validate()
+            self._save()
+        bar = tqdm(desc=self.job.folder.name, initial=progress.step, total=schedule.steps,
+                   unit=" steps", disable=None, leave=False)  # fmt: skip
+        with bar, stop_requests() as stop_requested:
+            while progress.step < schedule.steps and self.active.any():
+                stop = schedule.next_validation(progress.step)
+                for objective, length, batch in self.job.feed(
+                    progress.step, stop, self.state["params"]
+                ):
+                    self._step(objective, length, batch)
+                    bar.update()
+                    if progress.step == stop:
+                        self._validate()
+                    stopping = stop_requested.is_set()
+                    if (
+                        stopping
+                        or progress.step == stop
+                        or progress.step % schedule.checkpoint_every == 0
+                    ):
+                        self._save()
+                    if stopping:
+                        raise StoppedError(
+                            f"saved at step {progress.step}: the same command resumes"
+                        )
+
+    def _step(self, objective: str, length: int, batch: Mapping[str, np.ndarray]) -> None:
+        learner, progress = self.job.learner, self.progress
+        progress.step += 1
+        rates = self.schedule.rate(progress.step) * self.active
+        on_device = learner.devices.put_member_batches(batch)
+        self.state, measured = learner.step(
+            self.state, objective, length, on_device, progress.step, rates
+        )
+        self._read_measurements()  # Those of the step before, so the device always has work.
+        self.unread.append((progress.step, objective, measured))
+
+    def _read_measurements(self) -> None:
+        while self.unread:
+            step, objective, measured = self.unread.pop()
+            for name, values in jax.device_get(measured).items():
+                self._require_finite(values, f"the {objective} {name.replace('_', ' ')}", step)
+                self.progress.window.setdefault(f"{objective}_{name}", []).append(values.tolist())
+            if step % self.schedule.log_every == 0:
+                means = {name: np.mean(rows, 0) for name, rows in self.progress.window.items()}
+                self.log.write(step, "train", means | {"learning_rate": self.schedule.rate(step)})
+                self.progress.window.clear()
+
+    def _validate(self) -> None:
+        self._read_measurements()
+        step, scores = self.progress.step, self.job.validate(self.state["params"])
+        self._require_finite(scores["score"], "the validation score", step)
+        self._count_time()
+        improved = self.progress.record_scores(scores["score"], self.schedule.patience)
+        self.best = _keep_improved(self.best, self.state["params"], improved)
+        self.log.write(step, "valid", scores)
+        shown = ", ".join(
+            f"{name} {each.mean():.4g}" for name, each in scores.items() if name != "score"
+        )
+        logger.info("%s, step %d of %d: %s", self.job.folder.name, step, self.schedule.steps, shown)
+
+    def _save(self) -> None:
+        self._read_measurements()
+        step = self.progress.step
+        self._require_finite(np.asarray(_sum_per_member(self.state["params"])), "a parameter", step)
+        self._count_time()
+        self.checkpoints.save(self.state, self.best, self.progress)
+        self.saved_step = step
+
+    def _count_time(self) -> None:
+        elapsed, self.clock = time.monotonic() - self.clock, time.monotonic()
+        for index in np.flatnonzero(self.active):
+            self.progress.members[index].seconds += elapsed
+            self.progress.members[index].last_step = self.progress.step
+
+    def _require_finite(self, values: np.ndarray, what: str, step: int) -> None:
+        if not np.isfinite(values[self.active]).all():
+            kept = (
+                "none was saved" if self.saved_step is None else f"step {self.saved_step} is kept"
+            )
+            raise DivergedError(
+                f"{what} is not finite at step {step}. Of the checkpoints, {kept}. "
+                "A lower train.learning_rate may help"
+            )
+
+
+@jax.jit
+def _keep_improved(best: Params, params: Params, improved: jax.Array) -> Params:
+    return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(improved, new, old), params, best)
+
+
+@jax.jit
+def _sum_per_member(params: Params) -> jax.Array:
+    return jnp.stack([jax.vmap(jnp.sum)(value) for value in params.values()]).sum(0)

@@ -1,0 +1,63 @@
+"""The one device mesh: an axis for ensemble members and an axis for data."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from guesswhat_jax.errors import UsageError
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    members: int = 1  # How many ways the members are split. The other devices split batches.
+    fsdp: bool = False  # Whether those also split parameters and optimiser state.
+    count: int = dataclasses.field(default_factory=jax.device_count)
+
+    @property
+    def data(self) -> int:
+        return self.count // self.members
+
+    @functools.cached_property
+    def mesh(self) -> Mesh:
+        shape, devices = (self.members, self.data), jax.devices()[: self.count]
+        return jax.make_mesh(shape, ("members", "data"), (AxisType.Auto,) * 2, devices=devices)
+
+    def check(self, members: int, batch_size: int, accumulation: int) -> None:
+        ways = [n for n in range(1, members + 1) if members % n == 0 and self.count % n == 0]
+        if self.members not in ways:
+            raise UsageError(
+                f"mesh.members={self.members} must divide both the {members} members and the "
+                f"{self.count} devices: mesh.members={ways[-1]} works"
+            )
+        unit = self.data * accumulation
+        if batch_size % unit:
+            raise UsageError(
+                f"train.batch_size={batch_size} does not split over {self.data} devices and "
+                f"{accumulation} accumulation steps: {-(-batch_size // unit) * unit} works"
+            )
+
+    def sharding(self, *axes: str | None) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec(*axes))
+
+    def state_shardings(self, state: Any) -> Any:
+        """For a tree of arrays, or of their shapes, that all lead with the member axis."""
+        return jax.tree.map(
+            lambda leaf: self.sharding("members", *self._split(leaf.shape[1:])), state
+        )
+
+    def put_member_batches(self, batch: Mapping[str, np.ndarray]) -> dict[str, jax.Array]:
+        return jax.device_put(dict(batch), self.sharding("members", "data"))
+
+    def put_shared_batch(self, batch: Mapping[str, np.ndarray]) -> dict[str, jax.Array]:
+        return jax.device_put(dict(batch), self.sharding("data"))
+
+    def _split(self, shape: tuple[int, ...]) -> list[str | None]:
+        divisible = [axis for axis, size in enumerate(shape) if size % self.data == 0]
+        if not self.fsdp or len(shape) < 2 or not divisible:
+            return []
+        return [*[None] * max(divisible, key=lambda axis: shape[axis]), "data"]

@@ -1,0 +1,63 @@
+"""When things happen in a run, and where a run stands."""
+
+import dataclasses
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    steps: int
+    learning_rate: float
+    schedule_steps: int  # Apart from `steps`, so that extending a run does not rewrite its past.
+    warmup: float
+    final_rate: float
+    validate_every: int
+    checkpoint_every: int
+    log_every: int
+    patience: int | None
+
+    def rate(self, step: int) -> float:
+        """Of the update that completes `step`: a linear rise, a linear fall, then a floor."""
+        knots = [0, self.warmup * self.schedule_steps, self.schedule_steps]
+        return self.learning_rate * float(np.interp(step, knots, [0, 1, self.final_rate]))
+
+    def next_validation(self, step: int) -> int:
+        return min(self.steps, (step // self.validate_every + 1) * self.validate_every)
+
+
+@dataclasses.dataclass
+class Member:
+    best_score: float | None = None
+    best_step: int = 0
+    waited: int = 0  # Validations since the best one.
+    last_step: int = 0
+    seconds: float = 0.0
+
+
+@dataclasses.dataclass
+class Progress:
+    members: list[Member]
+    step: int = 0
+    # Measurements of the steps since the last log line, so that a resumed run logs the same means.
+    window: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)
+
+    def active(self, patience: int | None) -> np.ndarray:
+        return np.array([patience is None or member.waited < patience for member in self.members])
+
+    def record_scores(self, scores: np.ndarray, patience: int | None) -> np.ndarray:
+        """Returns which members improved. One that ran out of patience no longer takes part."""
+        improved = np.zeros(len(self.members), bool)
+        for index in np.flatnonzero(self.active(patience)):
+            member, score = self.members[index], float(scores[index])
+            if member.best_score is None or score > member.best_score:
+                member.best_score, member.best_step, member.waited = score, self.step, 0
+                improved[index] = True
+            else:
+                member.waited += 1
+        return improved
+
+    @property
+    def last_improvement(self) -> int | None:
+        steps = [member.best_step for member in self.members if member.best_score is not None]
+        return max(steps, default=None)

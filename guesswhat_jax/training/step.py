@@ -1,0 +1,138 @@
+"""One update of every member: `jit` over `vmap` over a step that knows of one member only."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+
+from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.tasks.task import Loss, Params, Task, bind, parameters
+from guesswhat_jax.training.mesh import Devices
+
+
+class State(TypedDict):
+    """Every array leads with the member axis."""
+
+    params: Params
+    optimiser: Any
+    seed: jax.Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Optimiser:
+    """AdamW without its rate, which is an argument of the step so that it never recompiles."""
+
+    clip_norm: float
+    weight_decay: float
+    beta2: float
+    epsilon: float
+    accumulation: int
+
+    @property
+    def transform(self) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.clip_by_global_norm(self.clip_norm),
+            optax.scale_by_adam(b2=self.beta2, eps=self.epsilon),
+            optax.add_decayed_weights(self.weight_decay, mask=_is_matrix),
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    task: Task
+    optimiser: Optimiser
+    devices: Devices
+
+    def state_shapes(self, members: int) -> State:
+        seeds = jax.ShapeDtypeStruct((members,), np.uint32)
+        shapes = jax.eval_shape(jax.vmap(self._initialise_member, (0, None)), seeds, {})
+        return jax.tree.map(
+            lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
+            shapes,
+            self.devices.state_shardings(shapes),
+        )
+
+    def initialise(self, seeds: Sequence[int], given: dict[str, np.ndarray]) -> State:
+        """Fresh state, born sharded. `given` holds the parameters that do not start at random."""
+        shardings = self.devices.state_shardings(self.state_shapes(len(seeds)))
+        initialise = jax.vmap(self._initialise_member, (0, None))
+        return jax.jit(initialise, out_shardings=shardings)(np.array(seeds, np.uint32), given)
+
+    def step(
+        self, state: State, objective: str, length: int, batch: Batch, step: int, rates: np.ndarray
+    ) -> tuple[State, dict[str, jax.Array]]:
+        """Consumes `state`. The batch is [members, batch, ...], and there is a rate per member."""
+        update = self.compiled_step(objective, length, len(rates))
+        return update(state, batch, np.uint32(step), rates.astype(np.float32))
+
+    def compiled_step(self, objective: str, length: int, members: int) -> Any:
+        return _compiled_step(self, objective, length, members)
+
+    def member_step(
+        self,
+        objective: str,
+        length: int,
+        state: State,
+        batch: Batch,
+        step: jax.Array,
+        rate: jax.Array,
+    ) -> tuple[State, dict[str, jax.Array]]:
+        def loss(params: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, Loss]:
+            result = self.task.loss(bind(self.task, params), objective, part, length, key)
+            return result.total, result
+
+        key = jax.random.fold_in(_member_key(state["seed"], stream=1), step)
+        gradient = functools.partial(jax.grad(loss, has_aux=True), state["params"])
+        grads, (total, weight) = _sum_over_parts(gradient, batch, key, self.optimiser.accumulation)
+        grads = jax.tree.map(lambda grad: grad / weight, grads)
+        updates, moments = self.optimiser.transform.update(
+            grads, state["optimiser"], state["params"]
+        )
+        params = jax.tree.map(lambda old, update: old - rate * update, state["params"], updates)
+        measured = {"loss": total / weight, "gradient_norm": optax.tree.norm(grads)}
+        return State(params=params, optimiser=moments, seed=state["seed"]), measured
+
+    def _initialise_member(self, seed: jax.Array, given: Params) -> State:
+        params = parameters(self.task.build(nnx.Rngs(_member_key(seed, stream=0)))) | given
+        return State(params=params, optimiser=self.optimiser.transform.init(params), seed=seed)
+
+
+@functools.cache  # Stages with equal learners share their compiled steps.
+def _compiled_step(learner: Learner, objective: str, length: int, members: int) -> Any:
+    step = jax.vmap(functools.partial(learner.member_step, objective, length), (0, 0, None, 0))
+    devices = learner.devices
+    shardings = devices.state_shardings(_state_shapes(learner, members)), devices.sharding()
+    return jax.jit(step, out_shardings=shardings, donate_argnums=0)
+
+
+_state_shapes = functools.cache(Learner.state_shapes)
+
+
+def _member_key(seed: jax.Array, stream: int) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(seed), stream)
+
+
+def _is_matrix(params: Params) -> dict[str, bool]:
+    return {name: value.ndim > 1 for name, value in params.items()}
+
+
+def _sum_over_parts(
+    function: Callable[[Batch, jax.Array], Any], batch: Batch, key: jax.Array, parts: int
+) -> Any:
+    if parts == 1:
+        return function(batch, key)
+
+    def split(array: jax.Array) -> jax.Array:  # Strided, so that every part spans all devices.
+        return array.reshape(len(array) // parts, parts, *array.shape[1:]).swapaxes(0, 1)
+
+    def add(total: Any, part: tuple[Batch, jax.Array]) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, function(*part)), None
+
+    zeros = optax.tree.zeros_like(jax.eval_shape(function, batch, key))
+    return jax.lax.scan(add, zeros, (jax.tree.map(split, batch), jax.random.split(key, parts)))[0]
