@@ -4,7 +4,6 @@ import contextlib
 import gzip
 import hashlib
 import json
-import os
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
@@ -89,7 +88,7 @@ def replacing(path: Path) -> Iterator[Path]:
     staging.mkdir()
     try:
         yield staging / path.name
-        os.replace(staging / path.name, path)
+        (staging / path.name).replace(path)
     finally:
         shutil.rmtree(staging)
 

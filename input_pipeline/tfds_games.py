@@ -5,6 +5,7 @@ import io
 import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +99,7 @@ def _to_lists(values: Any) -> list[Any]:
     if not ragged:
         return flat
     ends = values.row_splits.numpy().tolist()
-    return [flat[start:end] for start, end in zip(ends, ends[1:], strict=False)]
+    return [flat[start:end] for start, end in pairwise(ends)]
 
 
 def _game(row: dict[str, Any], scenes: dict[Scene, Scene]) -> Game:

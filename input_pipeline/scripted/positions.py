@@ -105,8 +105,10 @@ def _sideways_among_peers(side: str, sign: int) -> list[Position]:
         (2.5, range(2, 3), counted("third", "the third", "3rd", "the 3rd"), ""),
         (1, range(3, 4), counted("fourth", "the fourth", "4th", "the 4th"), ""),
         (0.5, range(4, 5), counted("fifth", "the fifth", "5th"), ""),
-        (1, range(2), "one of the two on the S, one of the 2 on the S, in the first two from S", ""),
-        (1, range(3), "one of the three on the S, one of the 3 on the S, in the first 3 from S", ""),
+        (1, range(2), "one of the two on the S, one of the 2 on the S, in the first two from S",
+         ""),
+        (1, range(3), "one of the three on the S, one of the 3 on the S, in the first 3 from S",
+         ""),
     ]  # fmt: skip
     return [
         _ranked(
