@@ -9,7 +9,9 @@ def small_stages(size: str) -> dict[str, ConfigDict]:
     stages = {task: stage(task) for task in ("oracle", "questioner", "spiel")}
     for config in stages.values():
         config.model.size = size
-        config.train.learning_rate = 2e-3
+        config.train.optimiser = "muon"
+        config.train.learning_rate = 3e-3
+        config.train.batch_size = 32
         config.train.warmup = 0.05
         config.train.beta2 = 0.98
         config.train.patience = 0

@@ -13,8 +13,8 @@ _AS_IN_THE_PAPER = _COMMON | {"dropout": 0.1, "turn_embeddings": False, "relativ
 _FROM_SCRATCH = _COMMON | {"dropout": 0.0, "turn_embeddings": True, "relative_geometry": True}
 
 MODEL_SIZES = {
-    "tiny": _FROM_SCRATCH | {"width": 64, "layers": 2, "heads": 2, "mlp_width": 128},
-    "small": _FROM_SCRATCH | {"width": 96, "layers": 3, "heads": 3, "mlp_width": 192},
+    "tiny": _FROM_SCRATCH | {"width": 64, "layers": 3, "heads": 4, "mlp_width": 128},
+    "small": _FROM_SCRATCH | {"width": 96, "layers": 3, "heads": 4, "mlp_width": 192},
     "medium": _FROM_SCRATCH
     | {"width": 256, "layers": 6, "heads": 4, "mlp_width": 1024, "dropout": 0.1},
     "base": _AS_IN_THE_PAPER | {"width": 768, "layers": 12, "heads": 12, "mlp_width": 3072},
@@ -46,6 +46,7 @@ def stage(task: str) -> ConfigDict:
     train.steps = placeholder(int)  # Overrides epochs.
     train.batch_size = 64  # Examples per update and member, over all devices.
     train.accumulation = 1  # Splits each batch into this many passes, to save memory.
+    train.optimiser = "adamw"  # or "muon", which uses AdamW outside the transformer layers
     train.learning_rate = 3e-5
     train.schedule_steps = placeholder(int)  # Unset: the run's length when it first starts.
     train.warmup = 0.1  # A share of schedule_steps.

@@ -15,7 +15,8 @@ from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.training.mesh import Devices
-from guesswhat_jax.training.step import Learner, Optimiser
+from guesswhat_jax.training.optimiser import Optimiser
+from guesswhat_jax.training.step import Learner
 
 AgentTask = OracleTask | QuestionerTask
 

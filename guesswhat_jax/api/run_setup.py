@@ -149,7 +149,7 @@ def _tokenizer(config: ConfigDict, dataset: Dataset, origin: Run | None) -> Word
         questions = (turn.question for game in dataset.games("train") for turn in game.turns)
         return WordPiece.trained(questions, config.vocabulary_size)
     tokenizer = WordPiece.pretrained(config.tokenizer or config.init.bert)
-    if config.tokenizer and config.init.bert:
-        if WordPiece.pretrained(config.init.bert).fingerprint != tokenizer.fingerprint:
-            raise UsageError(f"{config.init.bert} has another vocabulary than {config.tokenizer}")
+    both = config.tokenizer and config.init.bert
+    if both and WordPiece.pretrained(config.init.bert).fingerprint != tokenizer.fingerprint:
+        raise UsageError(f"{config.init.bert} has another vocabulary than {config.tokenizer}")
     return tokenizer

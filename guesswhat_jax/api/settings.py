@@ -18,6 +18,7 @@ from guesswhat_jax.errors import UsageError
 _CHOICES = {
     "task": ("oracle", "questioner", "spiel"),
     "model.size": ("", *MODEL_SIZES),
+    "train.optimiser": ("adamw", "muon"),
     "train.precision": ("auto", "float32", "bfloat16"),
     "train.select_on": ("accuracy", "loss", "gameplay"),
     "train.generator_loss": ("all_positions", "random_masking"),

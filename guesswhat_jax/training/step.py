@@ -14,6 +14,7 @@ from flax import nnx
 from guesswhat_jax.models.regions import Batch
 from guesswhat_jax.tasks.task import Loss, Params, Task, bind, parameters
 from guesswhat_jax.training.mesh import Devices
+from guesswhat_jax.training.optimiser import Optimiser
 
 
 class State(TypedDict):
@@ -22,25 +23,6 @@ class State(TypedDict):
     params: Params
     optimiser: Any
     seed: jax.Array
-
-
-@dataclasses.dataclass(frozen=True)
-class Optimiser:
-    """AdamW without its rate, which is an argument of the step so that it never recompiles."""
-
-    clip_norm: float
-    weight_decay: float
-    beta2: float
-    epsilon: float
-    accumulation: int
-
-    @property
-    def transform(self) -> optax.GradientTransformation:
-        return optax.chain(
-            optax.clip_by_global_norm(self.clip_norm),
-            optax.scale_by_adam(b2=self.beta2, eps=self.epsilon),
-            optax.add_decayed_weights(self.weight_decay, mask=_is_matrix),
-        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +44,9 @@ class Learner:
         """Fresh state, born sharded. `given` holds the parameters that do not start at random."""
         shardings = self.devices.state_shardings(self.state_shapes(len(seeds)))
         initialise = jax.vmap(self._initialise_member, (0, None))
-        return jax.jit(initialise, out_shardings=shardings)(np.array(seeds, np.uint32), given)
+        once = {"xla_backend_optimization_level": 0}  # Optimising it takes longer than running it.
+        compiled = jax.jit(initialise, out_shardings=shardings, compiler_options=once)
+        return compiled(np.array(seeds, np.uint32), given)
 
     def step(
         self, state: State, objective: str, length: int, batch: Batch, step: int, rates: np.ndarray
@@ -116,10 +100,6 @@ _state_shapes = functools.cache(Learner.state_shapes)
 
 def _member_key(seed: jax.Array, stream: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(seed), stream)
-
-
-def _is_matrix(params: Params) -> dict[str, bool]:
-    return {name: value.ndim > 1 for name, value in params.items()}
 
 
 def _sum_over_parts(

@@ -1,0 +1,69 @@
+"""AdamW, and Muon for the layers of small models that start from scratch."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from guesswhat_jax.tasks.task import Params
+
+
+@dataclasses.dataclass(frozen=True)
+class Optimiser:
+    """Without its rate, which is an argument of the step so that it never recompiles."""
+
+    clip_norm: float
+    weight_decay: float
+    beta2: float
+    epsilon: float
+    accumulation: int
+    optimiser: str = "adamw"  # or "muon"
+
+    @property
+    def transform(self) -> optax.GradientTransformation:
+        direction = optax.scale_by_adam(b2=self.beta2, eps=self.epsilon)
+        if self.optimiser == "muon":
+            muon = optax.chain(optax.trace(0.95, nesterov=True), optax.stateless(orthogonalise))
+            direction = optax.partition({"muon": muon, "adam": direction}, _muon_or_adam)
+        return optax.chain(
+            optax.clip_by_global_norm(self.clip_norm),
+            direction,
+            optax.add_decayed_weights(self.weight_decay, mask=_is_matrix),
+        )
+
+
+def orthogonalise(updates: Params, _: object = None) -> Params:
+    """Brings each matrix's singular values near one value, at the size of a typical Adam step.
+
+    Optax's Muon unrolls this for every matrix. Stacked by shape, it compiles in a fraction of that.
+    """
+    by_shape: dict[tuple[int, ...], list[str]] = {}
+    for name, update in updates.items():
+        if isinstance(update, jax.Array):  # Adam's parameters are masked out.
+            by_shape.setdefault(update.shape, []).append(name)
+    result = dict(updates)
+    for shape, names in by_shape.items():
+        stacked = jax.vmap(_newton_schulz)(jnp.stack([updates[name] for name in names]))
+        result |= zip(names, 0.2 * max(shape) ** 0.5 * stacked, strict=True)
+    return result
+
+
+def _newton_schulz(matrix: jax.Array) -> jax.Array:
+    if matrix.shape[0] > matrix.shape[1]:
+        return _newton_schulz(matrix.T).T
+
+    def iterate(_: int, x: jax.Array) -> jax.Array:
+        gram = x @ x.T
+        return 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+
+    return jax.lax.fori_loop(0, 5, iterate, matrix / (jnp.linalg.norm(matrix) + 1e-7))
+
+
+def _is_matrix(params: Params) -> dict[str, bool]:
+    return {name: value.ndim > 1 for name, value in params.items()}
+
+
+def _muon_or_adam(params: Params) -> dict[str, str]:
+    matrices = _is_matrix(params)
+    return {name: "muon" if matrices[name] and ".layers." in name else "adam" for name in params}
