@@ -1,0 +1,106 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from helpers import MODEL, TOKENS, random_batch, random_params, stacked
+
+from guesswhat_jax.models.config import ABSENT
+from guesswhat_jax.play.decoding import Decoding, nucleus
+from guesswhat_jax.play.games import View, game_keys, oracle_answerer, play
+from guesswhat_jax.tasks.oracle import OracleTask
+from guesswhat_jax.tasks.questioner import QuestionerTask
+from guesswhat_jax.tasks.task import bind
+from guesswhat_jax.training.inference import Predictor, padded_length
+from guesswhat_jax.training.mesh import Devices
+
+GAMES = 11
+SCENES = random_batch(size=GAMES, regions=8)
+REGION_ARRAYS = {
+    name: SCENES[name] for name in ("boxes", "present", "features", "class_probabilities")
+}
+QUESTIONER, SAMPLING = QuestionerTask(MODEL), Decoding("nucleus", 0.9)
+
+
+class Regions:
+    counts = SCENES["present"].sum(1)
+
+    def gather(self, rows, width):
+        return {name: values[rows, :width] for name, values in REGION_ARRAYS.items()}
+
+
+def questioner_params():
+    params = random_params(QUESTIONER)
+    params["token_bias"][[TOKENS.sep, TOKENS.stop]] += 2.5  # So that questions and games end.
+    return params
+
+
+def predictor(task, params, batch_size=8):
+    return Predictor(task, stacked(params), Devices(), batch_size)
+
+
+def played(decoding, games=range(GAMES), batch_size=8, seed=0):
+    games = np.array(games)
+    oracle = predictor(OracleTask(MODEL), random_params(OracleTask(MODEL), 1), batch_size)
+    answerer = oracle_answerer(oracle, Regions(), games, SCENES["target"][games])
+    view = View(Regions(), Regions(), games, game_keys(seed, games))
+    return play(
+        predictor(QUESTIONER, questioner_params(), batch_size), MODEL, view, answerer, decoding, 3
+    )
+
+
+def test_greedy_games_equal_a_slow_uncached_player():
+    games, params, steps = played(Decoding()), questioner_params(), np.arange(5)
+    oracle = OracleTask(MODEL)
+    token_logits = jax.jit(
+        lambda batch, prefix: bind(QUESTIONER, params).masked_question_logits(batch, prefix, 40)
+    )
+    answer_logits = jax.jit(
+        lambda batch: bind(oracle, random_params(oracle, 1)).answer_logits(batch, 40)
+    )
+    for game in range(GAMES):
+        batch = {name: values[game : game + 1] for name, values in SCENES.items()}
+        batch |= {"questions": np.full((1, 3, 5), ABSENT), "answers": np.full((1, 3), ABSENT)}
+        for turn in range(3):
+            question = np.full((1, 5), ABSENT)
+            for step in steps:
+                logits = np.array(
+                    token_logits(batch, np.where(steps == step, TOKENS.mask, question))[0, step]
+                )
+                logits[TOKENS.unk] = -np.inf
+                if logits.argmax() in (TOKENS.sep, TOKENS.stop):
+                    break
+                question[0, step] = logits.argmax()
+            if logits.argmax() == TOKENS.stop:
+                break
+            batch["answers"][0, turn] = answer_logits(batch | {"question": question}).argmax()
+            batch["questions"][0, turn] = question[0]
+        np.testing.assert_array_equal(games.questions[game], batch["questions"][0])
+        np.testing.assert_array_equal(games.answers[game], batch["answers"][0])
+    assert (games.answers != ABSENT).any()
+
+
+def test_a_games_randomness_is_its_own():
+    together, some = played(SAMPLING), [9, 2, 5]
+    apart = played(SAMPLING, some, batch_size=4)
+    np.testing.assert_array_equal(apart.questions, together.questions[some])
+    np.testing.assert_allclose(
+        np.exp(apart.log_probabilities), np.exp(together.log_probabilities[some]), atol=1e-5
+    )
+    assert (played(SAMPLING, seed=1).questions != together.questions).any()
+    turns, words = (together.answers != ABSENT).sum(1), (together.questions != ABSENT).sum(2)
+    assert len(set(turns)) > 1 and len(set(words.ravel())) > 2
+    assert not np.isin(together.questions, [*dataclasses.astuple(TOKENS)[1:], TOKENS.stop]).any()
+
+
+@pytest.mark.parametrize("top_p", [1e-6, 0.3, 0.9, 0.999])
+def test_nucleus_keeps_what_sorting_would(top_p):
+    logits = np.random.default_rng(0).normal(0, 3, (200, 50)).astype(np.float32)
+    probabilities = np.asarray(jax.nn.softmax(logits), float)
+    likelier = (probabilities[:, None] * (probabilities[:, None] > probabilities[..., None])).sum(2)
+    np.testing.assert_array_equal(nucleus(logits, top_p) == logits, likelier < top_p)
+
+
+def test_lengths_are_padded_to_a_short_ladder():
+    assert all(length <= padded_length(length) < max(17, 1.5 * length) for length in range(1, 700))
+    assert len({padded_length(length) for length in range(1, 513)}) == 11

@@ -1,0 +1,151 @@
+"""Each rule of Algorithm 1."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import command_error, read_rows, run_command, write_rows
+from ml_collections import ConfigDict
+
+from guesswhat_jax.api.curriculum import Curriculum
+from guesswhat_jax.api.examples import with_status
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.self_play import SelfPlay
+from guesswhat_jax.api.training import train
+from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
+from input_pipeline.toy_scenes import toy_instances
+
+
+def experience(*dialogues, first_scene=0):
+    """A dialogue is a list of (question tokens, answer)."""
+    questions, answers = np.full((len(dialogues), 3, 2), -1), np.full((len(dialogues), 3), -1)
+    for game, dialogue in enumerate(dialogues):
+        for turn, (tokens, answer) in enumerate(dialogue):
+            questions[game, turn, : len(tokens)], answers[game, turn] = tokens, answer
+    scenes = first_scene + np.arange(len(dialogues))
+    return Experience(scenes, scenes + 100, np.zeros_like(scenes), questions, answers)
+
+
+def test_only_the_newest_of_equal_dialogues_is_kept():
+    old = experience([([5, 6], 0)], [([5, 6], 1)], [([5], 0), ([6], 0)])
+    kept, passed_over = transmit([experience([([5, 6], 0)], first_scene=10), old], cap=9)
+    assert kept.scenes.tolist() == [10, 2, 1]
+    assert passed_over["duplicates"] == 1
+
+
+def test_a_dialogue_that_repeats_a_question_is_left_out_whatever_the_answers():
+    kept, passed_over = transmit(
+        [experience([([5], 0), ([6], 0), ([5], 1)], [([5], 0), ([5, 6], 0)])], cap=9
+    )
+    assert kept.scenes.tolist() == [1]
+    assert passed_over["with_repeated_questions"] == 1
+
+
+def test_the_cap_keeps_the_latest_and_failed_games_keep_their_true_target():
+    rounds = [
+        experience(*([([first + n], 0)] for n in range(3)), first_scene=first)
+        for first in (20, 10, 0)
+    ]
+    kept, _ = transmit(rounds, cap=4)
+    assert kept.scenes.tolist() == [22, 21, 20, 12]
+    assert kept.targets.tolist() == [122, 121, 120, 112] and (kept.guesses != kept.targets).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_are_fresh_until_a_scene_has_no_more(seed):
+    objects = np.random.default_rng(seed).integers(4, 9, 7)
+    is_first_object = np.concatenate([np.arange(count) == 0 for count in objects])
+    scenes, targets = fresh_games(objects, is_first_object, seed, 0, 21)
+    assert len(set(zip(scenes, targets, strict=True))) == 21
+    assert sorted(scenes[:7]) == list(range(7))
+    assert (targets > 0).all() and (targets < objects[scenes]).all()
+    np.testing.assert_array_equal(
+        fresh_games(objects, is_first_object, seed, 5, 9), (scenes[5:14], targets[5:14])
+    )
+
+
+def stage(study, **spiel):
+    run = Run.open(study / "spiel")
+    run.config.spiel.update(spiel)
+    return run, run.dataset()
+
+
+def test_the_guesser_learns_from_played_games_and_the_generator_from_gold_ones(study):
+    run, dataset = stage(study)
+    gold = {
+        tuple(run.tokenizer.pieces(turn.question))
+        for game in dataset.games("train")
+        for turn in game.turns
+    }
+    played = np.load(study / "spiel" / "rounds" / "0001.npz")["questions"][:, 0]
+    expected = {"ask": gold, "guess": {tuple(row[row >= 0]) for row in played}}
+    run.config.train.update(validate_every=60, guesser_share=0.5)
+    seen = set()
+    for objective, _, batch in Curriculum(run, dataset).steps(0, 60, params=None):
+        assert {tuple(row[row >= 0]) for row in batch["questions"][0, :, 0]} <= expected[
+            objective
+        ] | {()}
+        seen.add(objective)
+    assert seen == {"ask", "guess"} and expected["guess"] - gold - {()}
+
+
+@pytest.mark.parametrize(
+    ("variant", "statuses"), [("gs", ["success"]), ("gm", ["success", "failure"])]
+)
+def test_variants_differ_in_the_generators_games(study, variant, statuses):
+    run, dataset = stage(study, variant=variant)
+    assert with_status(dataset.games("train"), "failure") or with_status(
+        dataset.games("train"), "incomplete"
+    )
+    assert Curriculum(run, dataset).summary["games"] == len(
+        with_status(dataset.games("train"), *statuses)
+    )
+
+
+def test_validation_and_test_images_are_never_played_even_as_extra_scenes(study, tmp_path):
+    extra = write_rows(tmp_path / "extra.json", [toy_instances(range(55, 90), seed=0)])
+    self_play = SelfPlay(*stage(study, extra_scenes=[str(extra)]), cap=10)
+    assert {int(scene.image_id) for scene in self_play.scenes} == set(range(60))
+    assert self_play.counts["validation_and_test_images_left_out"] == 30
+
+
+def test_the_oracle_stays_fixed_and_selection_is_on_validation_gameplay(study):
+    original, copy = (
+        Run.open(path).predictor().params for path in (study / "oracle", study / "spiel" / "oracle")
+    )
+    assert all((original[name] == copy[name]).all() for name in original)
+    rows = [row for row in read_rows(study / "spiel" / "metrics.jsonl") if row["phase"] == "valid"]
+    assert [row["step"] for row in rows] == [0, 4, 8]
+    best = max(rows, key=lambda row: row["gameplay_accuracy"])
+    assert Run.open(study / "spiel").identity.endswith(f"@{best['step']}")
+
+
+def test_the_best_checkpoint_scores_what_validation_logged(study, tmp_path):
+    logged = [
+        row["gameplay_accuracy"]
+        for row in read_rows(study / "spiel" / "metrics.jsonl")
+        if "score" in row
+    ]
+    metrics = run_command(
+        "eval", "--workdir", study / "spiel", "--split", "valid", "--play", "--out", tmp_path
+    )
+    assert metrics["accuracy"] == pytest.approx(max(logged))
+
+
+@pytest.mark.parametrize("keep_second_round", [True, False])
+def test_the_buffer_survives_a_restart(study, tmp_path, keep_second_round):
+    folder = shutil.copytree(study / "spiel", tmp_path / "spiel")
+    shutil.rmtree(folder / "checkpoints" / "latest" / "8")
+    if not keep_second_round:
+        (folder / "rounds" / "0002.npz").unlink()
+    train(ConfigDict(json.loads((folder / "config.json").read_text())), folder)
+    for name in ("metrics.jsonl", "rounds/0002.npz", "rounds/0002.json"):
+        assert (folder / name).read_bytes() == (study / "spiel" / name).read_bytes()
+    assert json.loads((folder / "rounds" / "0002.json").read_text())["buffer"] > 16
+
+
+def test_spiel_takes_one_member(tmp_path):
+    assert "one member" in command_error(
+        "train", "--config", "spiel", "--config.members=2", "--workdir", tmp_path
+    )
