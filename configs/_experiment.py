@@ -26,10 +26,20 @@ def experiment(source: str, **stages: ConfigDict) -> ConfigDict:
     # Adds a stage that goes on with supervised training for as many steps as `spiel` took.
     config.control = False
     config.evaluation = ConfigDict()
-    config.evaluation.new_objects = placeholder(int)  # Training images to play on. Unset: all.
+    # Games for new objects and for held-out phrasings. Unset: all. The test split is never sampled.
+    config.evaluation.sample = placeholder(int)
     config.evaluation.games = ()  # More files of dialogues to score each guesser on.
+    config.tables = ConfigDict()  # Titles, and the ensembles to show under each. Empty: one of all.
 
     for name, stage in stages.items():
         stage.seed = stage.schedule_seed = config.get_oneway_ref("seed")
         config[name] = stage
     return config.lock()
+
+
+def following(shared: ConfigDict) -> ConfigDict:
+    """A config whose every setting follows `shared`'s, until it is given a value of its own."""
+    return ConfigDict({
+        key: following(value) if isinstance(value, ConfigDict) else shared.get_oneway_ref(key)
+        for key, value in shared.items()
+    })  # fmt: skip

@@ -11,13 +11,22 @@ def small_stages(size: str) -> dict[str, ConfigDict]:
         config.model.size = size
         config.train.optimiser = "muon"
         config.train.learning_rate = 3e-3
-        config.train.batch_size = 32
         config.train.warmup = 0.05
         config.train.beta2 = 0.98
         config.train.patience = 0
-        config.inference_batch_size = 128
+        config.inference_batch_size = 64
     stages["questioner"].oracle = "oracle"
+    # The paper's agents share a pretrained encoder. Here the Oracle's training stands in for that.
+    stages["questioner"].init.run = "oracle"
+    stages["questioner"].model.size = ""
     stages["spiel"].init.run = "questioner"
     stages["spiel"].model.size = ""
     stages["spiel"].train.learning_rate = 4e-4
-    return stages
+    return stages | {"ensemble": _small_ensemble()}
+
+
+def _small_ensemble() -> ConfigDict:
+    config = stage("guesser")
+    config.model.update(encoder="lstm", word_width=32, lstm_width=96, part_width=32, width=96)
+    config.train.update(learning_rate=1e-2, warmup=0.05, beta2=0.98, patience=0, length_buckets=3)
+    return config

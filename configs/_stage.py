@@ -9,37 +9,38 @@ _COMMON = {
     "max_question_tokens": 20,
     "max_regions": 36,
 }
-_AS_IN_THE_PAPER = _COMMON | {"dropout": 0.1, "turn_embeddings": False, "relative_geometry": False}
-_FROM_SCRATCH = _COMMON | {"dropout": 0.0, "turn_embeddings": True, "relative_geometry": True}
+_AIDS = ("turn_embeddings", "relative_geometry", "label_words")  # See docs/architecture.md.
+_AS_IN_THE_PAPER = _COMMON | {"dropout": 0.1} | dict.fromkeys(_AIDS, False)
+_FROM_SCRATCH = _COMMON | {"dropout": 0.0} | dict.fromkeys(_AIDS, True)
 
 MODEL_SIZES = {
-    "tiny": _FROM_SCRATCH | {"width": 64, "layers": 3, "heads": 4, "mlp_width": 128},
-    "small": _FROM_SCRATCH | {"width": 96, "layers": 3, "heads": 4, "mlp_width": 192},
+    "tiny": _FROM_SCRATCH | {"width": 64, "layers": 2, "heads": 4, "mlp_width": 128},
+    "small": _FROM_SCRATCH | {"width": 96, "layers": 3, "heads": 3, "mlp_width": 192},
     "medium": _FROM_SCRATCH
     | {"width": 256, "layers": 6, "heads": 4, "mlp_width": 1024, "dropout": 0.1},
     "base": _AS_IN_THE_PAPER | {"width": 768, "layers": 12, "heads": 12, "mlp_width": 3072},
 }
+LXMERT_BASE = {
+    "width": 768, "heads": 12, "mlp_width": 3072, "positions": 512, "dropout": 0.1,
+    "language_layers": 9, "vision_layers": 5, "cross_layers": 5,
+}  # fmt: skip
 
 
 def stage(task: str) -> ConfigDict:
-    """`task` is "oracle", "questioner" or "spiel"."""
+    """`task` is "oracle", "questioner", "spiel" or "guesser"."""
     config = ConfigDict()
     config.task = task
     config.data = ""  # A prepared dataset.
     config.members = 1
+    config.members_at_once = placeholder(int)  # Trains them in groups of this size, to save memory.
     config.seed = 0  # Member i has seed + i, for its initialisation, noise and data order.
     config.schedule_seed = 0  # Draws each step's objective and length, for all members.
-    # A hub name or folder. If empty: that of init.run or init.bert, or else trained on the data.
+    # A hub name or folder, or an LSTM's vocab.json. If empty: init's, or else trained on the data.
     config.tokenizer = ""
     config.vocabulary_size = 8000  # The most pieces that a trained tokenizer gets.
 
     config.init = ConfigDict()
-    config.init.bert = ""  # A hub name or folder. "auto" is bert-base-cased for a base model.
-    config.init.run = ""  # A run to start from. Whatever the two models share is copied.
-
-    # `size` names a row of MODEL_SIZES, or is empty for init.run's. Any field set here overrides.
-    config.model = ConfigDict({key: placeholder(type(x)) for key, x in MODEL_SIZES["base"].items()})
-    config.model.size = "base"
+    config.init.run = ""  # A run to start from. A guesser takes only its encoder.
 
     train = config.train = ConfigDict()
     train.epochs = 20.0
@@ -55,6 +56,7 @@ def stage(task: str) -> ConfigDict:
     train.beta2 = 0.999
     train.epsilon = 1e-6
     train.clip_norm = 1.0
+    train.freeze_encoder = False
     train.precision = "auto"  # bfloat16 on accelerators and float32 on CPUs, or either by name.
     train.length_buckets = 4
     train.validate_every = placeholder(int)  # In steps. Unset: once an epoch.
@@ -64,11 +66,23 @@ def stage(task: str) -> ConfigDict:
     train.checkpoint_every = 2000  # In steps. Every validation saves too.
     train.log_every = 50
 
-    config.noise = ConfigDict({"unknown_words": 0.0})  # See guesswhat_jax/tasks/noise.py.
     config.mesh = ConfigDict({"members": 1, "fsdp": False})  # See guesswhat_jax/training/mesh.py.
     config.inference_batch_size = 256
     # What --dry_run takes the data to be when it is given none.
-    config.assumed = ConfigDict({"wordpieces": 28996, "feature_size": 2048, "classes": 1600})
+    config.assumed = ConfigDict()
+    config.assumed.update(words=28996, feature_size=2048, classes=1600, image_size=2048, labels=80)
+
+    (_guesser_settings if task == "guesser" else _vlp_settings)(config)
+    return config.lock()
+
+
+def _vlp_settings(config: ConfigDict) -> None:
+    task, train = config.task, config.train
+    config.init.bert = ""  # A hub name or folder. "auto" is bert-base-cased for a base model.
+    # `size` names a row of MODEL_SIZES, or is empty for init.run's. Any field set here overrides.
+    config.model = _unset(MODEL_SIZES["base"])
+    config.model.size = "base"
+    config.noise = ConfigDict({"unknown_words": 0.0})  # See guesswhat_jax/tasks/noise.py.
 
     if task != "oracle":
         config.oracle = ""  # The run that this Questioner plays with. If empty: init.run's.
@@ -87,4 +101,29 @@ def stage(task: str) -> ConfigDict:
         spiel.games_per_round = placeholder(int)  # Unset: as many as the generator has.
         spiel.top_p = 0.9
         spiel.extra_scenes = ()  # COCO instances files to play on, beside the training images.
-    return config.lock()
+
+
+def _guesser_settings(config: ConfigDict) -> None:
+    config.members = 5
+    config.candidates = "category+spatial"  # Any of category, glove, visual and spatial.
+    config.glove = ""  # A text file of GloVe vectors.
+    config.most_turns = 10  # Longer dialogues are left out of every split, and counted.
+    config.min_word_count = 3  # For an LSTM's vocabulary.
+    config.init.lxmert = ""  # A hub name or folder.
+    config.train.update(clip_norm=5.0, patience=10)
+
+    model = config.model = ConfigDict()
+    model.encoder = "vlstm"  # or "lstm", which is blind, or "lxmert"
+    model.max_tokens = 200
+    model.word_width = 512
+    model.lstm_width = 1024
+    model.image_dropout = 0.5
+    model.glove_size = 300
+    model.part_width = 256  # Of each of a candidate's category, GloVe and visual vectors.
+    model.width = 512  # Of the dialogue's and the candidates' vectors.
+    model.max_regions = 36
+    model.lxmert = _unset(LXMERT_BASE)  # Unset: as in init's run or folder, or else LXMERT_BASE.
+
+
+def _unset(example: dict) -> ConfigDict:
+    return ConfigDict({key: placeholder(type(value)) for key, value in example.items()})

@@ -12,12 +12,15 @@ from configs._from_scratch import small_stages
 def get_config() -> ConfigDict:
     config = experiment("scenes", **small_stages("small"))
     config.control = True
-    config.evaluation.new_objects = 2000
-    config.oracle.train.update(steps=6000, validate_every=2000, validation_games=3000)
-    config.questioner.train.update(steps=10000, validate_every=2000, validation_games=3000)
-    config.spiel.train.update(steps=1200, validate_every=400, validation_games=3000)
-    config.spiel.spiel.games_per_round = 12000
+    config.games_per_image.train = 3
+    config.evaluation.sample = 2000
+    config.oracle.train.update(steps=4000, validate_every=2000, length_buckets=3)
+    config.questioner.train.update(steps=9000, validate_every=3000, guesser_share=0.5)
+    config.spiel.train.update(steps=500, validate_every=250, guesser_share=0.5)
+    config.spiel.spiel.games_per_round = 8000
+    config.ensemble.train.update(steps=1500, validate_every=750)
     for stage in (config.questioner, config.spiel):
-        stage.train.guesser_share = 0.65
-        stage.noise.update(unknown_words=0.04, decided_answers=0.7, flipped_answers=0.01)
+        stage.noise.update(unknown_words=0.03, decided_answers=0.7, flipped_answers=0.01)
+    for name in config.stages:
+        config[name].train.validation_games = 2000
     return config

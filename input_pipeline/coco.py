@@ -47,7 +47,7 @@ def read_instances(path: Path) -> Instances:
                 raise RecordError(f"id {candidate.id} is used twice in image {image_id}")
             objects[image_id].append(candidate)
 
-    _parse_each(path, document, "annotations", add_annotation)
+    parse_each(path, document, "annotations", add_annotation)
     scenes = []
     for image_id, found in objects.items():
         if len(found) < 2:
@@ -60,7 +60,7 @@ def read_instances(path: Path) -> Instances:
     return Instances(scenes, supercategories, dict(skipped))
 
 
-def _parse_each(
+def parse_each(
     path: Path, document: Any, section: str, parse: Callable[[Any], _Parsed]
 ) -> list[_Parsed]:
     try:
@@ -88,7 +88,7 @@ def _by_id(
             raise RecordError(f"id {key} is used twice")
         parsed[key] = parse(record)
 
-    _parse_each(path, document, section, add)
+    parse_each(path, document, section, add)
     return parsed
 
 

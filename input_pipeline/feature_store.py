@@ -70,7 +70,8 @@ class FeatureStore:
         """Each scene's image in the store. `path` is where the scenes came from."""
         rows = np.array([self._row(scene) for scene in scenes], int)
         missing = {
-            scenes[i].file_name or scenes[i].image_id: None for i in np.flatnonzero(rows < 0)
+            scenes[i].file_name or scenes[i].image_id: None
+            for i in np.flatnonzero(rows < 0).tolist()
         }
         if missing:
             parts = sorted({name.split("_")[1] for name in missing if name.startswith("COCO_")})
@@ -80,16 +81,22 @@ class FeatureStore:
             )
         return rows
 
-    def gather(self, regions: np.ndarray, present: np.ndarray) -> dict[str, np.ndarray]:
-        """Features and class probabilities of [B, R] regions, zero where not present."""
-        chosen = regions[present]
+    def features(self, regions: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """Of [B, R] regions, and zero where not present."""
         features = np.zeros((*regions.shape, self.feature_size), np.float16)
-        features[present] = self.arrays["features"][chosen]
-        classes = np.zeros((*regions.shape, self.classes), np.float16)
+        features[present] = self.arrays["features"][regions[present]]
+        return features
+
+    def class_probabilities(
+        self, regions: np.ndarray, present: np.ndarray, classes: int
+    ) -> np.ndarray:
+        probabilities = np.zeros((*regions.shape, classes), np.float16)
         example, slot = np.nonzero(present)
-        ids, scores = self.arrays["class_ids"][chosen], self.arrays["class_scores"][chosen]
-        classes[example[:, None], slot[:, None], ids] = scores
-        return {"features": features, "class_probabilities": classes}
+        ids, scores = (
+            self.arrays[name][regions[present]] for name in ("class_ids", "class_scores")
+        )
+        probabilities[example[:, None], slot[:, None], ids] = scores
+        return probabilities
 
     def best_overlap(self, images: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For N boxes, each on its own image: the region that overlaps it most, and by how much."""

@@ -46,14 +46,14 @@ class _Group(NamedTuple):
 
 def plan_shapes(examples: Examples, buckets: int) -> list[Shape]:
     """A few shapes that waste little padding. Each costs one compilation."""
-    shapes = []
-    # Cuts crowd towards the long end, where lengths spread out and padding costs most.
-    for share in 1 - np.linspace(1, 0, buckets + 1)[1:-1] ** 2:
-        length = _round_up(np.quantile(examples.lengths, share))
-        regions = np.quantile(examples.regions[examples.lengths <= length], 0.97)
-        shapes.append(Shape(length, min(_round_up(regions), int(examples.regions.max()))))
-    shapes.append(Shape(_round_up(examples.lengths.max()), int(examples.regions.max())))
-    return sorted(set(shapes))
+    *common, longest = _cheapest_lengths(examples.lengths, buckets)
+    most_regions, shapes = int(examples.regions.max()), []
+    for length in common:
+        # A few crowded scenes move up a shape, but never up to the longest, which is costly.
+        share = 1 if length == common[-1] else 0.98
+        regions = np.quantile(examples.regions[examples.lengths <= length], share)
+        shapes.append(Shape(length, min(_round_up(regions), most_regions)))
+    return [*shapes, Shape(longest, most_regions)]
 
 
 class Feed:
@@ -134,6 +134,23 @@ def _groups(name: str, objective: Objective) -> Iterator[_Group]:
             yield _Group(name, shape, np.flatnonzero(fits), objective.weight * fits.mean())
         waiting &= ~fits
     assert not waiting.any(), "the last shape must fit every example"
+
+
+def _cheapest_lengths(lengths: np.ndarray, buckets: int) -> list[int]:
+    """By dynamic programming. Attention makes cost grow somewhat faster than length."""
+    options, counts = np.unique(-(-lengths // _LENGTH_STEP) * _LENGTH_STEP, return_counts=True)
+    covered, cost = np.cumsum(counts), options**1.5
+    # The cheapest (cost, lengths) that covers every example up to each option, and ends with it.
+    plans = [(covered[last] * cost[last], [int(option)]) for last, option in enumerate(options)]
+    for _ in range(buckets - 1):
+        plans = [
+            min([plans[last]] + [
+                (total + (covered[last] - covered[before]) * cost[last], [*chosen, int(option)])
+                for before, (total, chosen) in enumerate(plans[:last])
+            ])
+            for last, option in enumerate(options)
+        ]  # fmt: skip
+    return plans[-1][1]
 
 
 def _round_up(size: float) -> int:

@@ -61,6 +61,12 @@ def whole_number(record: Any, name: str) -> int:
     return int(value)
 
 
+def number(record: Any, name: str) -> float:
+    if not _is_number(value := field(record, name)):
+        raise _wrong(name, "a finite number", value)
+    return float(value)
+
+
 def size(record: Any, name: str) -> float:
     value = field(record, name)
     if not _is_number(value) or value <= 0:
@@ -70,7 +76,7 @@ def size(record: Any, name: str) -> float:
 
 def box(record: Any) -> Box:
     value = field(record, "bbox")
-    if not isinstance(value, list) or len(value) != 4 or not all(map(_is_number, value)):
+    if not isinstance(value, list | tuple) or len(value) != 4 or not all(map(_is_number, value)):
         raise _wrong("bbox", "four finite numbers: x, y, width, height", value)
     x, y, width, height = map(float, value)
     if width < 0 or height < 0:

@@ -82,7 +82,7 @@ def parse_scene(record: Any) -> Scene:
 def official_layout(game: Game) -> dict[str, Any]:
     scene = game.scene
     names = {"file_name": scene.file_name, "open_images_id": scene.open_images_id}
-    record = {
+    record: dict[str, Any] = {
         "id": written_id(game.id),
         "status": game.status,
         "object_id": written_id(scene.objects[game.target].id),

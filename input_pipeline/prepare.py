@@ -9,13 +9,29 @@ from typing import Any
 from input_pipeline import files
 from input_pipeline.dataset import FORMAT_VERSION, MANIFEST, games_checksum
 from input_pipeline.errors import InputError
+from input_pipeline.extracted import open_extracted
 from input_pipeline.feature_store import FeatureStore, write_store
 from input_pipeline.games import read_games
 from input_pipeline.records import ANSWERS, STATUSES, Game, label
-from input_pipeline.region_files import FeatureSource
+from input_pipeline.region_files import FeatureSource, open_feature_files
 from input_pipeline.regions import Candidates, RegionSource
 
 _COVERED = 0.5  # The overlap at which a detection counts as having found a gold box.
+
+
+def open_features(
+    features: Sequence[Path], candidate_features: Sequence[Path] = (), name: str | None = None
+) -> dict[str, FeatureSource]:
+    """Sources by role, from a detector's files and from the folders that `extract` wrote."""
+    folders = [path for path in features if path.is_dir()]
+    sources = open_extracted(folders, name) if folders else {}
+    detections = [path for path in features if path not in folders]
+    for role, paths in (("detections", detections), ("candidates", candidate_features)):
+        if paths and role in sources:
+            raise InputError(paths[0], f"{folders[0]} has features of the {role} too: give one")
+        if paths:
+            sources[role] = open_feature_files(paths, name)
+    return sources
 
 
 def prepare(
@@ -36,7 +52,8 @@ def prepare(
         for role, source in features.items():
             entries[role] = write_store(folder / "features" / role, source)
             stores[role] = FeatureStore(folder / "features" / role, entries[role])
-        if len({(store.feature_size, store.classes) for store in stores.values()}) > 1:
+        shapes = {(s.feature_size, s.classes) for role, s in stores.items() if role != "image"}
+        if len(shapes) > 1:
             raise InputError(out, "detections and candidates must have features of one shape")
         regions = RegionSource(labels, stores)
         for split, games in splits.items():
@@ -76,11 +93,11 @@ def summarise(games: Sequence[Game]) -> dict[str, Any]:
 
 
 def _coverage(games: Sequence[Game], regions: RegionSource, path: Path) -> dict[str, Any]:
-    if not regions.stores:
-        return {}
     scenes = list(dict.fromkeys(game.scene for game in games))
     for store in regions.stores.values():
         store.rows(scenes, path)
+    if not regions.candidate_store:
+        return {}
     overlaps = Candidates(scenes, regions, path).overlaps
     role = "candidates" if "candidates" in regions.stores else "detections"
     return {

@@ -100,7 +100,7 @@ def _parse_row(origin: str, key: str, columns: list[str]) -> ImageRegions:
     if count > MAX_REGIONS:
         raise RecordError(f"{count} regions, and the limit is {MAX_REGIONS}")
 
-    boxes = _array(row, "boxes", "<f4", count, 4) / np.float32([width, height, width, height])
+    boxes = _array(row, "boxes", "<f4", count, 4) / np.array([width, height] * 2, np.float32)
     if (boxes[:, 2:] < boxes[:, :2]).any():
         raise RecordError("boxes must be corners x1, y1, x2, y2, but one ends before it starts")
     if "class_ids" not in row:

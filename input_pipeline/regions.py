@@ -1,7 +1,7 @@
 """What a model sees of scenes: gold boxes for guessing and answering, detections for asking."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +20,23 @@ class RegionSource:
     labels: Sequence[str]
     stores: Mapping[str, FeatureStore] = dataclasses.field(default_factory=dict)
 
+    def only(self, roles: Collection[str]) -> "RegionSource":
+        return RegionSource(self.labels, {r: s for r, s in self.stores.items() if r in roles})
+
     @property
     def name(self) -> str:
         parts = [f"{role} from {store.source}" for role, store in sorted(self.stores.items())]
-        return "; ".join(parts) or ANNOTATED_BOXES
+        return "; ".join([ANNOTATED_BOXES] * self.uses_labels + parts)
+
+    @property
+    def uses_labels(self) -> bool:
+        """Gold labels stand in for class probabilities, unless a detector describes the boxes."""
+        gold = self.stores.get("candidates")
+        return not gold.classes if gold else "detections" not in self.stores
+
+    @property
+    def image_store(self) -> FeatureStore | None:
+        return self.stores.get("image") or self.stores.get("detections") or self.candidate_store
 
     @property
     def candidate_store(self) -> FeatureStore | None:
@@ -35,7 +48,17 @@ class RegionSource:
 
     @property
     def classes(self) -> int:
-        return self.candidate_store.classes if self.candidate_store else len(self.labels)
+        store = self.candidate_store
+        return store.classes if store and not self.uses_labels else len(self.labels)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        image_size = self.image_store.feature_size if self.image_store else 0
+        return {
+            "feature_size": self.feature_size,
+            "classes": self.classes,
+            "image_size": image_size,
+        }
 
 
 class Candidates:
@@ -55,7 +78,7 @@ class Candidates:
         indices = {name: known.get(label(name), -1) for name in set(names)}
         self.labels = np.array([indices[name] for name in names], int)  # -1 if new to the run
 
-        self._classes, self._store = source.classes, source.candidate_store
+        self._source, self._store = source, source.candidate_store
         if self._store:
             images = self._store.rows(scenes, path)[owners]
             self._regions, self.overlaps = self._store.best_overlap(images, self.boxes)
@@ -63,28 +86,58 @@ class Candidates:
     def gather(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
         assert self.counts[rows].max() <= width, "cutting candidates could drop the target"
         objects, present = self.objects.padded(rows, width)
-        batch = {"boxes": self.boxes[objects] * present[..., None], "present": present}
-        if self._store:
-            matched = present & (self.overlaps[objects] > 0)
-            return batch | self._store.gather(self._regions[objects], matched)
-        labels = np.where(present, self.labels[objects], -1)
-        return batch | {
-            "features": np.zeros((*present.shape, 0), np.float32),
-            "class_probabilities": labels[..., None] == np.arange(self._classes),
+        return {
+            "boxes": self.boxes[objects] * present[..., None],
+            "present": present,
+            "features": self.features(objects, present),
+            "class_probabilities": self._class_probabilities(objects, present),
         }
+
+    def features(self, objects: np.ndarray, present: np.ndarray) -> np.ndarray:
+        if not self._store:
+            return np.zeros((*present.shape, 0), np.float32)
+        return self._store.features(*self._matched(objects, present))
+
+    def _class_probabilities(self, objects: np.ndarray, present: np.ndarray) -> np.ndarray:
+        classes = self._source.classes
+        if self._store and not self._source.uses_labels:
+            return self._store.class_probabilities(*self._matched(objects, present), classes)
+        return np.where(present, self.labels[objects], -1)[..., None] == np.arange(classes)
+
+    def _matched(self, objects: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._regions[objects], present & (self.overlaps[objects] > 0)
 
 
 class Detections:
-    """The first `limit` regions that the detector found in each scene."""
+    """The first `limit` regions that the store of one role has for each scene."""
 
     def __init__(
-        self, scenes: Sequence[Scene], store: FeatureStore, limit: int, path: Path | str
+        self, scenes: Sequence[Scene], source: RegionSource, role: str, limit: int, path: Path | str
     ) -> None:
-        self._store, self._images = store, store.rows(scenes, path)
-        self.counts = np.minimum(store.regions.counts[self._images], limit)
+        self._store, self._classes = source.stores[role], source.classes
+        self._images = self._store.rows(scenes, path)
+        self.counts = np.minimum(self._store.regions.counts[self._images], limit)
 
     def gather(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
         regions, _ = self._store.regions.padded(self._images[rows], width)
         present = np.arange(width) < self.counts[rows, None]
-        boxes = self._store.arrays["boxes"][regions] * present[..., None]
-        return {"boxes": boxes, "present": present} | self._store.gather(regions, present)
+        return {
+            "boxes": self._store.arrays["boxes"][regions] * present[..., None],
+            "present": present,
+            "features": self._store.features(regions, present),
+            "class_probabilities": self._store.class_probabilities(regions, present, self._classes),
+        }
+
+
+class ImageVectors:
+    """One vector per scene: the whole image's, or else the mean of its regions'."""
+
+    def __init__(self, scenes: Sequence[Scene], source: RegionSource, path: Path | str) -> None:
+        assert source.image_store
+        self._store, self._images = source.image_store, source.image_store.rows(scenes, path)
+
+    def gather(self, rows: np.ndarray) -> np.ndarray:
+        images, regions = self._images[rows], self._store.regions
+        counts = regions.counts[images]
+        features = self._store.features(*regions.padded(images, counts.max()))
+        return features.sum(1, dtype=np.float32) / counts[:, None].astype(np.float32)

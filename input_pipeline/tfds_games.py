@@ -75,12 +75,14 @@ def _examples(games: Sequence[Game]) -> Iterator[tuple[int, dict[str, Any]]]:
                 "image_id": scene.image_id,
                 "file_name": scene.file_name,
                 "open_images_id": scene.open_images_id,
-                "image_size": np.float64([scene.width, scene.height]),
+                "image_size": np.array([scene.width, scene.height], np.float64),
                 "target_index": game.target,
                 "object_ids": _texts([candidate.id for candidate in scene.objects]),
                 "categories": _texts([candidate.category for candidate in scene.objects]),
-                "category_ids": np.int64([candidate.category_id for candidate in scene.objects]),
-                "boxes": np.float64([candidate.box for candidate in scene.objects]),
+                "category_ids": np.array(
+                    [candidate.category_id for candidate in scene.objects], np.int64
+                ),
+                "boxes": np.array([candidate.box for candidate in scene.objects], np.float64),
                 "questions": _texts([turn.question for turn in game.turns]),
                 "answers": _texts([ANSWERS[turn.answer] for turn in game.turns]),
             },

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from input_pipeline import files
 from input_pipeline.errors import InputError
+from input_pipeline.records import ANSWERS, Turn
 
 PADDING = -1
 SPECIAL_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
@@ -21,7 +23,9 @@ class WordPiece:
         tokenizer.encode_special_tokens = True  # A question that says "[SEP]" is only text.
         self._tokenizer = tokenizer
         self.size: int = tokenizer.get_vocab_size()
-        self.special_ids = {name: tokenizer.token_to_id(t) for name, t in SPECIAL_TOKENS.items()}
+        self.special_ids: dict[str, Any] = {
+            name: tokenizer.token_to_id(t) for name, t in SPECIAL_TOKENS.items()
+        }
         self.fingerprint = files.digest([tokenizer.id_to_token(i) for i in range(self.size)])[:16]
 
     @classmethod
@@ -73,6 +77,12 @@ class WordPiece:
     def pieces(self, text: str) -> list[int]:
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids
         return ids or [self.special_ids["unk"]]
+
+    def dialogue(self, turns: Sequence[Turn], limit: int) -> list[int]:
+        """Questions and answers as one text between [CLS] and [SEP], as LXMERT reads it."""
+        text = " ".join(f"{turn.question} {ANSWERS[turn.answer]}" for turn in turns)
+        pieces = self.pieces(text)[: limit - 2] if turns else []
+        return [self.special_ids["cls"], *pieces, self.special_ids["sep"]]
 
     def decode(self, ids: np.ndarray) -> str:
         text = self._tokenizer.decode(ids[ids != PADDING].tolist(), skip_special_tokens=False)

@@ -27,7 +27,7 @@ TINY_EXPERIMENT = [
         *(f"{s}.model.{k}={v}" for s in ("oracle", "questioner") for k, v in TINY_MODEL.items()),
         *(
             f"{stage}.train.{setting}"
-            for stage in ("oracle", "questioner", "spiel")
+            for stage in ("oracle", "questioner", "spiel", "ensemble")
             for setting in (
                 "steps=8",
                 "validate_every=4",
@@ -39,7 +39,8 @@ TINY_EXPERIMENT = [
         "questioner.max_turns=2",
         "spiel.max_turns=2",
         "spiel.spiel.games_per_round=16",
-        "evaluation.new_objects=17",
+        "evaluation.sample=17",
+        "ensemble.members=3",
         "control=true",
     ]
 ]

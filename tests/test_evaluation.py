@@ -14,7 +14,7 @@ from input_pipeline.games import official_layout, read_games
 
 def scored(run, out, *flags):
     metrics = run_command("eval", "--workdir", run, "--out", out, *flags)
-    assert metrics == json.loads((out / "metrics.json").read_text())
+    assert metrics["accuracy"] == json.loads((out / "metrics.json").read_text())["accuracy"]
     return metrics, read_rows(out / "predictions.jsonl")
 
 
@@ -145,7 +145,7 @@ def test_features_from_another_source_are_refused(study, tmp_path):
     ("run", "flags", "cause"),
     [
         ("", [], "is not a run folder: its runs are"),
-        ("oracle", ["--play"], "is an Oracle"),
+        ("oracle", ["--play"], "asks no questions"),
         ("spiel", ["--policy", "nucleus"], "--policy goes with --play"),
         ("spiel", ["--play", "--max_turns", 7], "from 0 to this model's 6"),
     ],

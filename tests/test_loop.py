@@ -33,7 +33,7 @@ class Regression:
 LEARNER = Learner(Regression(), Optimiser(1.0, 0.01, 0.99, 1e-6, 1), Devices())
 SCHEDULE = Schedule(
     steps=20, learning_rate=0.05, schedule_steps=20, warmup=0.2, final_rate=0.1,
-    validate_every=5, checkpoint_every=100, log_every=3, patience=None,
+    validate_every=5, checkpoint_every=100, log_every=3, patience=0,
 )  # fmt: skip
 
 

@@ -172,7 +172,7 @@ def test_random_masking_follows_vlps_recipe():
 
 
 def test_noise_leaves_padding_alone():
-    noise, key = Noise(1, 1, 1), jax.random.key(0)
+    noise, key = Noise(1.0, 1.0, 1.0), jax.random.key(0)
     assert noise.on_words(np.array([7, ABSENT]), 1, key).tolist() == [1, ABSENT]
     no, yes, decided, padding = noise.on_answers(np.array([0, 1, 2, ABSENT]), key).tolist()
     assert (no, yes, padding) == (1, 0, ABSENT) and decided in (0, 1)

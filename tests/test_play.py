@@ -102,5 +102,5 @@ def test_nucleus_keeps_what_sorting_would(top_p):
 
 
 def test_lengths_are_padded_to_a_short_ladder():
-    assert all(length <= padded_length(length) < max(17, 1.5 * length) for length in range(1, 700))
-    assert len({padded_length(length) for length in range(1, 513)}) == 11
+    assert all(length <= padded_length(length) < max(25, 2 * length) for length in range(1, 700))
+    assert len({padded_length(length) for length in range(1, 513)}) == 6

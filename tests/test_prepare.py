@@ -58,7 +58,7 @@ def test_gold_boxes_take_the_features_of_their_best_detection(tmp_path, layout):
     if layout == "lxmert":
         assert np.argwhere(gold["class_probabilities"][0]).tolist() == [[0, 6], [1, 7]]
 
-    found = Detections(scenes, dataset.regions.stores["detections"], 3, "").gather(np.array([0]), 4)
+    found = Detections(scenes, dataset.regions, "detections", 3, "").gather(np.array([0]), 4)
     assert found["present"].tolist() == [[True, True, True, False]]
     np.testing.assert_allclose(found["boxes"][0, :3], BOXES[:3] / [640, 480, 640, 480], rtol=1e-6)
 

@@ -9,7 +9,6 @@ from helpers import command_error, read_rows, run_command, write_rows
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.curriculum import Curriculum
-from guesswhat_jax.api.examples import with_status
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.self_play import SelfPlay
 from guesswhat_jax.api.training import train
@@ -82,7 +81,7 @@ def test_the_guesser_learns_from_played_games_and_the_generator_from_gold_ones(s
     expected = {"ask": gold, "guess": {tuple(row[row >= 0]) for row in played}}
     run.config.train.update(validate_every=60, guesser_share=0.5)
     seen = set()
-    for objective, _, batch in Curriculum(run, dataset).steps(0, 60, params=None):
+    for objective, _, batch in Curriculum(run, dataset).steps(range(1), 0, 60, params=None):
         assert {tuple(row[row >= 0]) for row in batch["questions"][0, :, 0]} <= expected[
             objective
         ] | {()}
@@ -95,12 +94,10 @@ def test_the_guesser_learns_from_played_games_and_the_generator_from_gold_ones(s
 )
 def test_variants_differ_in_the_generators_games(study, variant, statuses):
     run, dataset = stage(study, variant=variant)
-    assert with_status(dataset.games("train"), "failure") or with_status(
-        dataset.games("train"), "incomplete"
-    )
-    assert Curriculum(run, dataset).summary["games"] == len(
-        with_status(dataset.games("train"), *statuses)
-    )
+    recorded = [game.status for game in dataset.games("train")]
+    summary = Curriculum(run, dataset).summary
+    assert summary["statuses"] == statuses
+    assert summary["games"] == sum(map(recorded.count, statuses)) < len(recorded)
 
 
 def test_validation_and_test_images_are_never_played_even_as_extra_scenes(study, tmp_path):

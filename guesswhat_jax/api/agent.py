@@ -9,6 +9,7 @@ import numpy as np
 
 from guesswhat_jax.api.examples import EncodedGames, predict
 from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.selection import encode
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.play.decoding import Decoding
 from guesswhat_jax.play.games import next_questions
@@ -18,6 +19,8 @@ from input_pipeline.records import ANSWERS, Game, Turn, written_id
 
 Record = Mapping[str, Any]
 
+_ORIGIN = Path("the game")
+
 
 class Agent:
     """A `game` is a dict like one line of a games file: `image`, `objects` and `qas` so far.
@@ -26,23 +29,27 @@ class Agent:
     """
 
     def __init__(self, run: str | PathLike[str], data: str | PathLike[str] | None = None) -> None:
-        self._run, self._data = Run.open(Path(run)), Path(data) if data else None
-        self._regions = self._run.regions(self._data)
+        self._run = Run.open(Path(run))
+        self._regions = self._run.regions(Path(data) if data else None)
         self._predictor = self._run.predictor()
         self._oracle = self._predictor if self._run.is_oracle else None
 
     def answer(self, game: Record, question: str) -> str:
         """Returns "Yes", "No" or "N/A"."""
+        self._require(self._run.is_oracle or self._run.asks, "answer")
         self._oracle = self._oracle or self._run.oracle().predictor()
         scene = parse_scene(game)
         turn = Turn(fields.text({"question": question}, "question"), 0)
-        encoded = self._encode(Game("", scene, parse_target(game, scene), (turn,)))
+        asked = Game("", scene, parse_target(game, scene), (turn,))
+        encoded = EncodedGames([asked], self._run, self._regions, _ORIGIN)
         probabilities = np.exp(predict(self._oracle, "answer", encoded.answering()))
         return ANSWERS[probabilities[0].mean(0).argmax()]
 
     def ask(self, game: Record) -> str | None:
         """The likeliest next question, or None when it is time to guess."""
-        encoded, model = self._without_target(game), self._run.model
+        self._require(self._run.asks, "ask")
+        model = self._run.model
+        encoded = EncodedGames([_without_target(game)], self._run, self._regions, _ORIGIN)
         turns = encoded.dialogues.turns.counts
         if turns[0] >= self._run.config.max_turns:
             return None
@@ -53,7 +60,8 @@ class Agent:
 
     def beliefs(self, game: Record) -> dict[int | str, float]:
         """The probability that each object is the target, by id."""
-        encoded = self._without_target(game)
+        self._require(not self._run.is_oracle, "guess")
+        encoded = encode([_without_target(game)], self._run, self._regions, _ORIGIN)
         probabilities = np.exp(predict(self._predictor, "guess", encoded.guessing()))[0].mean(0)
         ids = [written_id(candidate.id) for candidate in encoded.games[0].scene.objects]
         return dict(zip(ids, probabilities[: len(ids)].tolist(), strict=True))
@@ -63,10 +71,10 @@ class Agent:
         beliefs = self.beliefs(game)
         return max(beliefs, key=beliefs.__getitem__)
 
-    def _without_target(self, game: Record) -> EncodedGames:
-        if self._run.is_oracle:
-            raise UsageError(f"{self._run.folder} is an Oracle, which only answers")
-        return self._encode(Game("", parse_scene(game), 0, parse_turns(game)))
+    def _require(self, able: bool, action: str) -> None:
+        if not able:
+            raise UsageError(f"the {self._run.config.task} in {self._run.folder} cannot {action}")
 
-    def _encode(self, game: Game) -> EncodedGames:
-        return EncodedGames([game], self._run, self._regions, Path("the game"))
+
+def _without_target(game: Record) -> Game:
+    return Game("", parse_scene(game), 0, parse_turns(game))

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from guesswhat_jax.api.examples import EncodedGames, with_status
+from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.selection import encode, select
 from guesswhat_jax.api.self_play import SelfPlay
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.tasks.task import Params
@@ -17,19 +18,16 @@ class Curriculum:
         config = self._config = run.config
         mixed = config.task == "spiel" and config.spiel.variant == "gm"
         statuses = ["success", "failure"] if mixed else ["success"]
-        every_game = dataset.games("train")
-        games = with_status(every_game, *statuses)
+        games, filtered = select(dataset.games("train"), statuses, config.get("most_turns"))
         if not any(game.turns for game in games):
             raise UsageError(f"{dataset.folder} has no successful training dialogues")
-        encoded = EncodedGames(games, run, run.regions(dataset.folder), dataset.folder)
-        self.summary: dict[str, Any] = {
-            "statuses": statuses,
-            "games": len(games),
-            "games_of_other_statuses": len(every_game) - len(games),
-            **encoded.text_counts(),
-        }
+        encoded = encode(games, run, run.regions(dataset.folder), dataset.folder)
+        self.summary: dict[str, Any] = {"games": len(games), **filtered, **encoded.text_counts()}
 
-        if run.is_oracle:
+        if not isinstance(encoded, EncodedGames):
+            examples = {"guess": encoded.guessing()}
+            self.examples_per_epoch = len(games)
+        elif run.is_oracle:
             examples = {"answer": encoded.answering()}
             self.examples_per_epoch = len(examples["answer"])
         else:
@@ -45,7 +43,7 @@ class Curriculum:
             self.summary["self_play"] = self._self_play.counts
             self._shapes["guess"].append(self._self_play.largest_shape)
 
-    def steps(self, start: int, stop: int, params: Params) -> Steps:
+    def steps(self, seeds: range, start: int, stop: int, params: Params) -> Steps:
         config, examples, spiel_round = self._config, self._examples, 0
         if self._self_play:
             spiel_round = start // config.train.validate_every + 1
@@ -57,13 +55,15 @@ class Curriculum:
             name: Objective(each, weights[name], self._shapes[name])
             for name, each in examples.items()
         }
-        seeds = [(config.seed + member, spiel_round) for member in range(config.members)]
-        feed = Feed(objectives, config.train.batch_size, (config.schedule_seed, spiel_round), seeds)
+        orders = [(seed, spiel_round) for seed in seeds]
+        feed = Feed(
+            objectives, config.train.batch_size, (config.schedule_seed, spiel_round), orders
+        )
         return feed.steps(start, stop)
 
     def _weights(self, examples: dict[str, Examples]) -> dict[str, float]:
-        if "guess" not in examples:
-            return {"answer": 1}
+        if len(examples) == 1:
+            return dict.fromkeys(examples, 1)
         share = self._config.train.guesser_share
         if share is None or not len(examples["guess"]):
             return {"guess": len(examples["guess"]), "ask": self._dialogues}

@@ -1,4 +1,4 @@
-"""Games as examples of the three objectives: answer, guess and ask."""
+"""Games as examples of the VLP agents' three objectives: answer, guess and ask."""
 
 import functools
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layout import sequence_length
 from guesswhat_jax.play.games import Regions, View, game_keys, region_width
-from guesswhat_jax.training.inference import Predictor
+from guesswhat_jax.training.inference import Predictor, padded_length
 from input_pipeline.dialogues import Dialogues
 from input_pipeline.feed import Arrays, Examples
 from input_pipeline.records import Game, Scene
@@ -25,8 +25,9 @@ class SceneRegions:
     ) -> None:
         self.candidates = Candidates(scenes, source, origin)
         self.detections: Regions = self.candidates
-        if store := source.stores.get("detections"):
-            self.detections = Detections(scenes, store, run.config.model.max_regions, origin)
+        if "detections" in source.stores:
+            limit = run.config.model.max_regions
+            self.detections = Detections(scenes, source, "detections", limit, origin)
 
 
 class EncodedGames(SceneRegions):
@@ -132,15 +133,9 @@ def predict(predictor: Predictor, objective: str, examples: Examples) -> np.ndar
     """Log-probabilities [examples, members, K]."""
 
     def gather(rows: np.ndarray, length: int) -> Arrays:
-        return examples.gather(rows, region_width(examples.regions, length))
+        longest = int(examples.regions[rows].max())  # An LSTM's length says nothing of its regions.
+        return examples.gather(
+            rows, region_width(examples.regions, max(length, padded_length(longest)))
+        )
 
     return predictor.for_at_most(len(examples)).predict(objective, examples.lengths, gather)
-
-
-def with_status(games: Sequence[Game], *statuses: str) -> list[Game]:
-    return [game for game in games if game.status in statuses]
-
-
-def sample(games: Sequence[Game], count: int | None, seed: int) -> list[Game]:
-    """In their original order. All of them if `count` is None."""
-    return [games[i] for i in np.sort(np.random.default_rng(seed).permutation(len(games))[:count])]

@@ -11,7 +11,7 @@ from configs._stage import stage
 from guesswhat_jax.api.evaluation import METRICS, evaluate
 from guesswhat_jax.api.experiment_data import HELD_OUT, experiment_dataset
 from guesswhat_jax.api.request import Request
-from guesswhat_jax.api.results import gather_results
+from guesswhat_jax.api.results import ensemble_tables, gather_results
 from guesswhat_jax.api.run_setup import only_writer
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import check_numbers, check_stage, flatten, own_copy
@@ -48,6 +48,7 @@ def run_experiment(config: ConfigDict, workdir: Path) -> dict[str, Any]:
                 evaluations[name, title] = workdir / "evaluations" / name / title
                 _evaluate_once(run, request, evaluations[name, title])
         results = gather_results(evaluations, dataset, scripted=config.source != "data")
+        results["tables"] = ensemble_tables(results["scores"], config.tables.to_dict())
         files.write_json(workdir / "results.json", results)
     return results
 
@@ -64,6 +65,8 @@ def _check(config: ConfigDict) -> None:
             raise UsageError(f"'{name}' is needed, but is not among the stages {names}")
     for name in config.stages:
         check_stage(config[name])
+        if "glove" in config[name].get("candidates", "") and not Path(config[name].glove).is_file():
+            raise UsageError(f"{name} needs a file of GloVe vectors: set its glove")
     check_numbers(flatten({key: value for key, value in config.items() if key not in names}))
     for path in config.evaluation.games:
         read_games(Path(path))
@@ -94,13 +97,16 @@ def _control(settings: ConfigDict, spiel: Run, steps: int) -> ConfigDict:
 def _requests(config: ConfigDict, run: Run, workdir: Path) -> dict[str, Request]:
     requests = {"test": Request()}
     if config.source != "data":
-        requests["held_out_phrasings"] = Request(games=workdir / HELD_OUT)
+        requests["held_out_phrasings"] = Request(
+            games=workdir / HELD_OUT, sample=config.evaluation.sample
+        )
     if not run.is_oracle:
         for number, path in enumerate(config.evaluation.games, start=1):
             requests[f"file_{number}"] = Request(games=Path(path))
+    if run.asks:
         requests["new_games"] = Request(play=True)
         requests["new_objects"] = Request(
-            play=True, new_objects=True, sample=config.evaluation.new_objects
+            play=True, new_objects=True, sample=config.evaluation.sample
         )
     return requests
 

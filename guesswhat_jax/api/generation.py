@@ -11,13 +11,22 @@ from guesswhat_jax.errors import UsageError
 from input_pipeline.coco import read_instances
 from input_pipeline.errors import InputError
 from input_pipeline.games import write_games
+from input_pipeline.photo_boxes import find_photographs
+from input_pipeline.photographs import open_photograph
+from input_pipeline.pixel_colours import with_colours
 from input_pipeline.records import Game
 from input_pipeline.scripted.games import scripted_games
 
 
 def generate(
-    scenes: Path, out: Path, games_per_image: int = 2, seed: int = 0, phrasings: str = "all"
+    scenes: Path,
+    out: Path,
+    games_per_image: int = 2,
+    seed: int = 0,
+    phrasings: str = "all",
+    images: Path | None = None,
 ) -> dict[str, Any]:
+    """With a folder of `images`, colours are read from their pixels."""
     if games_per_image < 1:
         raise UsageError("--games_per_image must be at least 1")
     if out.exists():  # It may hold the only copy of real games.
@@ -25,6 +34,12 @@ def generate(
     instances = read_instances(scenes)
     if not instances.scenes:
         raise InputError(scenes, "no image has the two or more boxes that a game needs")
+    if images:
+        photographs = tqdm(find_photographs([scenes], images), "colours", disable=None, leave=False)
+        instances.scenes[:] = [
+            with_colours(scene, open_photograph(photograph.path, photograph.annotated_size))
+            for scene, photograph in zip(instances.scenes, photographs, strict=True)
+        ]
     statuses = Counter[str]()
 
     def counted() -> Iterator[Game]:

@@ -1,7 +1,7 @@
 """Gathers an experiment's evaluations, and compares its Questioners on the same games."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,17 @@ def gather_results(
         "scores": scores,
         "gameplay_gains": gains,
         "sample_game": shown and _sample_game(shown / PLAYED),
+    }
+
+
+def ensemble_tables(
+    scores: Mapping[str, Any], titles: Mapping[str, Sequence[str]]
+) -> dict[str, list[str]]:
+    """The ensembles that ran, under the config's titles or else all under one."""
+    ensembles = [stage for stage in scores if "ensemble" in scores[stage]["test"]]
+    tables = {title: [s for s in stages if s in ensembles] for title, stages in titles.items()}
+    return {
+        title: stages for title, stages in (tables or {"Ensembles": ensembles}).items() if stages
     }
 
 

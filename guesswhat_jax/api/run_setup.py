@@ -9,24 +9,27 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 from ml_collections import ConfigDict
 
 from guesswhat_jax import __version__
 from guesswhat_jax.api import runs
-from guesswhat_jax.api.building import resolve
+from guesswhat_jax.api.building import recipe_of, resolve
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import flatten
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints
 from input_pipeline import files
 from input_pipeline.dataset import Dataset
-from input_pipeline.wordpiece import WordPiece
+from input_pipeline.glove import label_vectors
+from input_pipeline.regions import RegionSource
 
 _LIBRARIES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "transformers")
-_WRITTEN = (runs.CONFIG, runs.TOKENIZER, runs.ORACLE, "checkpoints", "metrics.jsonl", "rounds")
+_WRITTEN = (runs.CONFIG, runs.TOKENIZER, runs.ORACLE, "checkpoints", "metrics.jsonl",
+            "summary.json", "rounds", "groups", runs.LABEL_VECTORS)  # fmt: skip
 # Paths are compared by what they hold, and the rest does not change what a step computes.
 _MAY_CHANGE = ("data", "oracle", "init.run", "spiel.extra_scenes", "train.steps", "train.epochs",
-               "train.checkpoint_every", "mesh.members", "mesh.fsdp")  # fmt: skip
+               "glove", "train.checkpoint_every", "mesh.members", "mesh.fsdp")  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -51,34 +54,42 @@ def plan_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
                 raise UsageError(f"{folder} is not a run, and its {name} would be overwritten")
     elif (folder / checkpoints.BEST).exists() and not (folder / checkpoints.LATEST).exists():
         raise UsageError(f"{folder} has no {checkpoints.LATEST} to resume from: use a new folder")
+    run = new_run(config, dataset, folder)
+    if oracle := _oracle_folder(config):
+        run.oracle(oracle)
+    elif config.train.select_on == "gameplay" or config.task == "spiel":
+        raise UsageError("playing needs an Oracle: --config.oracle=RUN")
+    return run
 
+
+def new_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
     origin = Run.open(Path(config.init.run)) if config.init.run else None
-    resolve(config, origin.config.model if origin else None)
-    tokenizer = _tokenizer(config, dataset, origin)
-    regions = dataset.regions
+    resolve(config, origin.config if origin else None)
+    recipe = recipe_of(config)
+    # The origin's class probabilities mean its labels, whichever this data has.
+    labels = origin.record["labels"] if origin else dataset.manifest["labels"]
+    regions = RegionSource(labels, dataset.regions.stores).only(
+        recipe.feature_roles(config, dataset)
+    )
+    vectors = _label_vectors(config, labels)
+    inherits = origin and not config.tokenizer
+    tokenizer = origin.tokenizer if origin and inherits else recipe.new_tokenizer(config, dataset)
     record = {
         "format_version": runs.FORMAT_VERSION,
         "data": dataset.fingerprint,
         "data_from_here": os.path.relpath(config.data, folder.resolve()),
         "regions": regions.name,
-        "feature_size": regions.feature_size,
-        "classes": regions.classes,
+        "stores": sorted(regions.stores),
+        "sizes": regions.sizes,
         "vocabulary": tokenizer.fingerprint,
-        "inputs": _inputs(config),
+        "inputs": _inputs(config, vectors),
         "versions": {"guesswhat-jax": __version__} | {n: metadata.version(n) for n in _LIBRARIES},
-        "labels": list(regions.labels),
+        "labels": labels,
     }
-    if origin:  # Its class probabilities mean its labels, whichever this data has.
-        regions = origin.regions(dataset.folder)
-        record |= {"labels": list(regions.labels), "classes": regions.classes}
     record["id"] = files.digest([_fixed_settings(config), record["data"], record["inputs"]])[:12]
-    run = Run(folder, config, record, tokenizer)
+    run = Run(folder, config, record, tokenizer, vectors)
     if origin:
         run.require_same_inputs(origin)
-    if oracle := _oracle_folder(config):
-        checkpoints.best_step(run.oracle(oracle).folder)
-    elif config.train.select_on == "gameplay" or config.task == "spiel":
-        raise UsageError("playing needs an Oracle: --config.oracle=RUN")
     return run
 
 
@@ -93,19 +104,23 @@ def write_run(run: Run) -> None:
     shutil.rmtree(copy, ignore_errors=True)  # Of a start that never reached a checkpoint.
     if oracle:
         with files.replacing(copy) as partial:
-            best = checkpoints.BEST / str(checkpoints.best_step(oracle))
-            shutil.copytree(oracle / best, partial / best)
+            for group in Run.open(oracle).groups:
+                best = group / checkpoints.BEST / str(checkpoints.best_step(group))
+                shutil.copytree(best, partial / best.relative_to(oracle))
             for name in (runs.RECORD, runs.CONFIG, runs.TOKENIZER):
                 shutil.copyfile(oracle / name, partial / name)
 
 
 def _resumed(config: ConfigDict, dataset: Dataset, stored: Run) -> Run:
-    resolve(config, stored.config.model)
+    if config.task != stored.config.task:
+        raise UsageError(f"{stored.folder} is the run of a {stored.config.task}: use a new folder")
+    resolve(config, stored.config)
     for key in ("schedule_steps", "validate_every"):
         if config.train[key] is None:
             config.train[key] = stored.config.train[key]
     was = _fixed_settings(stored.config) | stored.record["inputs"] | {"data": stored.record["data"]}
-    now = _fixed_settings(config) | _inputs(config) | {"data": dataset.fingerprint}
+    vectors = _label_vectors(config, stored.record["labels"])
+    now = _fixed_settings(config) | _inputs(config, vectors) | {"data": dataset.fingerprint}
     if changes := [
         f"{key} was {was.get(key)!r} and is now {new!r}"
         for key, new in now.items()
@@ -113,14 +128,22 @@ def _resumed(config: ConfigDict, dataset: Dataset, stored: Run) -> Run:
     ]:
         raise UsageError(f"{stored.folder} cannot resume: {'; '.join(changes)}. Use a new folder")
     place = {"data_from_here": os.path.relpath(config.data, stored.folder.resolve())}
-    return Run(stored.folder, config, stored.record | place, stored.tokenizer)
+    return Run(stored.folder, config, stored.record | place, stored.tokenizer, vectors)
 
 
 def _fixed_settings(config: ConfigDict) -> dict[str, Any]:
     return {key: value for key, value in flatten(config).items() if key not in _MAY_CHANGE}
 
 
-def _inputs(config: ConfigDict) -> dict[str, Any]:
+def _label_vectors(config: ConfigDict, labels: list[str]) -> np.ndarray | None:
+    if "glove" not in config.get("candidates", ""):
+        return None
+    if not config.glove:
+        raise UsageError("candidates with glove need its vectors: --config.glove=FILE")
+    return label_vectors(Path(config.glove), labels, config.model.glove_size)
+
+
+def _inputs(config: ConfigDict, vectors: np.ndarray | None) -> dict[str, Any]:
     """What the config's paths hold. A resumed run has its own copies, so runs may be gone."""
     named = {"init.run": config.init.run, "oracle": config.get("oracle")}
     inputs: dict[str, Any] = {
@@ -128,28 +151,17 @@ def _inputs(config: ConfigDict) -> dict[str, Any]:
         for key, path in named.items()
         if not path or Path(path).exists()
     }
+    if vectors is not None:
+        inputs["glove"] = files.digest(vectors.tolist())[:16]
     if config.task == "spiel":
         inputs["spiel.extra_scenes"] = [files.checksum(Path(p)) for p in config.spiel.extra_scenes]
     return inputs
 
 
 def _oracle_folder(config: ConfigDict) -> Path | None:
-    if config.task == "oracle":
+    if "oracle" not in config:
         return None
     inherited = Path(config.init.run, runs.ORACLE)
     if config.oracle:
         return Path(config.oracle)
     return inherited if config.init.run and inherited.is_dir() else None
-
-
-def _tokenizer(config: ConfigDict, dataset: Dataset, origin: Run | None) -> WordPiece:
-    if not (config.tokenizer or config.init.bert):
-        if origin:
-            return origin.tokenizer
-        questions = (turn.question for game in dataset.games("train") for turn in game.turns)
-        return WordPiece.trained(questions, config.vocabulary_size)
-    tokenizer = WordPiece.pretrained(config.tokenizer or config.init.bert)
-    both = config.tokenizer and config.init.bert
-    if both and WordPiece.pretrained(config.init.bert).fingerprint != tokenizer.fingerprint:
-        raise UsageError(f"{config.init.bert} has another vocabulary than {config.tokenizer}")
-    return tokenizer

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from ml_collections import ConfigDict
 
-from guesswhat_jax.api.building import AgentTask, inference_task, model_config
+from guesswhat_jax.api.building import member_groups, recipe_of
+from guesswhat_jax.api.recipe import Inputs
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.models.config import ModelConfig, Tokens
+from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.tasks.task import Params, parameter_shapes
 from guesswhat_jax.training import checkpoints
 from guesswhat_jax.training.inference import Predictor
@@ -18,10 +21,10 @@ from guesswhat_jax.training.mesh import Devices
 from input_pipeline import files
 from input_pipeline.dataset import MANIFEST, Dataset
 from input_pipeline.regions import ANNOTATED_BOXES, RegionSource
-from input_pipeline.wordpiece import WordPiece
 
 FORMAT_VERSION = 1
 RECORD, CONFIG, TOKENIZER, ORACLE = "run.json", "config.json", "tokenizer.json", "oracle"
+LABEL_VECTORS = "label_vectors.npy"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Run:
     folder: Path
     config: ConfigDict
     record: dict[str, Any]  # What the config does not say: data, labels, regions, versions.
-    tokenizer: WordPiece
+    tokenizer: Any  # WordPiece, or an LSTM's Words.
+    label_vectors: np.ndarray | None = None  # The GloVe vector of each of the record's labels.
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
@@ -43,51 +47,79 @@ class Run:
                 f"{folder} has format version {version}: it needs a newer guesswhat-jax"
             )
         config = ConfigDict(files.read_json(folder / CONFIG))
-        tokenizer = WordPiece.load(folder / TOKENIZER)
+        tokenizer = recipe_of(config).load_tokenizer(config, folder / TOKENIZER)
         if tokenizer.fingerprint != record["vocabulary"]:
             raise UsageError(
                 f"{folder / TOKENIZER} is not the vocabulary that this run trained with"
             )
-        return cls(folder, config, record, tokenizer)
+        vectors = np.load(folder / LABEL_VECTORS) if "glove" in record["inputs"] else None
+        return cls(folder, config, record, tokenizer, vectors)
 
     def save(self) -> None:
         files.write_json(self.folder / RECORD, self.record)
         files.write_json(self.folder / CONFIG, self.config.to_dict())
         self.tokenizer.save(self.folder / TOKENIZER)
+        if self.label_vectors is not None:
+            with files.replacing(self.folder / LABEL_VECTORS) as partial:
+                np.save(partial, self.label_vectors)
 
     @property
     def is_oracle(self) -> bool:
         return self.config.task == "oracle"
 
-    @functools.cached_property
-    def model(self) -> ModelConfig:
-        tokens = Tokens(self.tokenizer.size, **self.tokenizer.special_ids)
-        return model_config(
-            self.config, tokens, self.record["feature_size"], self.record["classes"]
-        )
+    @property
+    def asks(self) -> bool:
+        return self.config.task in ("questioner", "spiel")
 
     @property
-    def task(self) -> AgentTask:
-        return inference_task(self.config, self.model)
+    def inputs(self) -> Inputs:
+        words, special_ids = self.tokenizer.size, self.tokenizer.special_ids
+        labels, sizes = self.record["labels"], self.record["sizes"]
+        named = self.config.model.get("label_words") and ANNOTATED_BOXES in self.record["regions"]
+        pieces = tuple(tuple(self.tokenizer.pieces(name)) for name in labels) if named else ()
+        return Inputs(
+            words, labels=len(labels), special_ids=special_ids, label_pieces=pieces, **sizes
+        )
+
+    @functools.cached_property
+    def task(self) -> Any:
+        return recipe_of(self.config).build_task(self.config, self.inputs, training=False)
+
+    @property
+    def model(self) -> ModelConfig:
+        """Of an Oracle or a Questioner."""
+        return self.task.config
+
+    @property
+    def groups(self) -> dict[Path, range]:
+        """The seeds of the members that train together, by the folder of their checkpoints."""
+        return {
+            self.folder / "groups" / str(number) if number else self.folder: seeds
+            for number, seeds in enumerate(member_groups(self.config))
+        }
 
     @property
     def identity(self) -> str:
         """Tells trained agents apart, wherever their folders are."""
-        return f"{self.record['id']}@{checkpoints.best_step(self.folder)}"
+        steps = "+".join(str(checkpoints.best_step(folder)) for folder in self.groups)
+        return f"{self.record['id']}@{steps}"
 
     def predictor(self, batch_size: int | None = None, params: Params | None = None) -> Predictor:
-        """In float32, with the best checkpoint unless `params` are given."""
+        """In float32, with each member's best parameters unless `params` are given."""
         devices = Devices()
         if params is None:
-            shapes = {
-                name: jax.ShapeDtypeStruct(
-                    (self.config.members, *leaf.shape), leaf.dtype, sharding=devices.sharding()
-                )
-                for name, leaf in parameter_shapes(self.task).items()
-            }
-            params = checkpoints.load_best(self.folder, shapes)
-        params = jax.device_put(params, devices.sharding())
-        return Predictor(self.task, params, devices, batch_size or self.config.inference_batch_size)
+            groups = [
+                self._best(folder, len(seeds), devices) for folder, seeds in self.groups.items()
+            ]
+            params = (
+                jax.tree.map(lambda *parts: jnp.concatenate(parts), *groups)
+                if groups[1:]
+                else groups[0]
+            )
+        on_device = jax.device_put(params, devices.sharding())
+        return Predictor(
+            self.task, on_device, devices, batch_size or self.config.inference_batch_size
+        )
 
     def oracle(self, folder: Path | None = None) -> "Run":
         """The Oracle that this Questioner plays with, or else the one in `folder`."""
@@ -100,11 +132,10 @@ class Run:
         return oracle
 
     def require_same_inputs(self, other: "Run") -> None:
-        keys = ["vocabulary", "regions", "feature_size", "classes"]
-        for key in keys + ["labels"] * (self.record["regions"] == ANNOTATED_BOXES):
+        labels = ["labels"] if ANNOTATED_BOXES in self.record["regions"] else []
+        for key in ("vocabulary", "regions", *labels, "sizes"):
             if other.record[key] != self.record[key]:
-                name = key.replace("_", " ")
-                raise UsageError(f"{other.folder} and {self.folder} differ in their {name}")
+                raise UsageError(f"{other.folder} and {self.folder} differ in their {key}")
 
     def dataset(self, folder: Path | None = None) -> Dataset:
         """The run's own data, beside it or where it was, or else the dataset in `folder`."""
@@ -117,19 +148,24 @@ class Run:
 
     def regions(self, data: Path | None = None) -> RegionSource:
         """Annotated boxes need no dataset. Features must come from the run's own source."""
-        if data is None and self.record["regions"] == ANNOTATED_BOXES:
+        if not self.record["stores"]:
             return RegionSource(self.record["labels"])
         dataset = self.dataset(data)
-        found = RegionSource(self.record["labels"], dataset.regions.stores)
-        ours, theirs = (
-            "{} ({} features, {} classes)".format(*values)
-            for values in (
-                [self.record[key] for key in ("regions", "feature_size", "classes")],
-                [found.name, found.feature_size, found.classes],
-            )
+        found = RegionSource(self.record["labels"], dataset.regions.stores).only(
+            self.record["stores"]
         )
-        if ours != theirs:
+        if (found.name, found.sizes) != (self.record["regions"], self.record["sizes"]):
             raise UsageError(
-                f"{self.folder} was trained on {ours}, but {dataset.folder} has {theirs}"
+                f"{self.folder} was trained on {self.record['regions']} {self.record['sizes']}, "
+                f"but {dataset.folder} has {dataset.regions.name} {found.sizes}"
             )
         return found
+
+    def _best(self, folder: Path, members: int, devices: Devices) -> Params:
+        shapes: Any = {
+            name: jax.ShapeDtypeStruct(
+                (members, *leaf.shape), leaf.dtype, sharding=devices.sharding()
+            )
+            for name, leaf in parameter_shapes(self.task).items()
+        }
+        return checkpoints.load_best(folder, shapes)

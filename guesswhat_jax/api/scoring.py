@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from guesswhat_jax.api.analysis import analyse
 from guesswhat_jax.api.examples import EncodedGames, predict
-from guesswhat_jax.metrics import intervals
+from guesswhat_jax.api.guesser_examples import GuesserGames
+from guesswhat_jax.metrics import ensembles, intervals
 from guesswhat_jax.metrics.baselines import guessing_baselines
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.play.games import Played
 from guesswhat_jax.training.inference import Predictor
-from input_pipeline.records import ANSWERS, STATUSES, Game, Turn, label, written_id
+from input_pipeline.records import ANSWERS, Game, Turn, label, written_id
 from input_pipeline.wordpiece import WordPiece
 
 
@@ -23,10 +25,11 @@ class Scored(NamedTuple):
 
 
 def score_answers(oracle: Predictor, encoded: EncodedGames) -> Scored:
-    probabilities = np.exp(predict(oracle, "answer", encoded.answering())).mean(1)
+    members = np.exp(predict(oracle, "answer", encoded.answering()))
+    probabilities = members.mean(1)
     answers, predicted = encoded.dialogues.answers, probabilities.argmax(1)
     turns = [(game, *numbered) for game in encoded.games for numbered in enumerate(game.turns)]
-    predictions = [
+    predictions: list[dict[str, Any]] = [
         {
             "game_id": written_id(game.id),
             "target_id": written_id(game.scene.objects[game.target].id),
@@ -42,14 +45,20 @@ def score_answers(oracle: Predictor, encoded: EncodedGames) -> Scored:
         "chance": 100 / len(ANSWERS),
         "majority_baseline": 100 * float(np.bincount(answers).max() / len(answers)),
     }
+    if members.shape[1] > 1:
+        metrics["ensemble"] = ensembles.agreement(members, answers)
+        uncertainties = ensembles.uncertainties(members, np.array(len(ANSWERS)))
+        for row, prediction in enumerate(predictions):
+            prediction["member_probabilities"] = list(map(_rounded, members[row]))
+            prediction |= {name: float(values[row]) for name, values in uncertainties.items()}
     return Scored({"task": "oracle", **metrics}, predictions)
 
 
-def score_dialogues(questioner: Predictor, encoded: EncodedGames) -> Scored:
-    scored = score_guesses(encoded.games, predict(questioner, "guess", encoded.guessing()))
-    return Scored(
-        scored.metrics | {"generator": _perplexity(questioner, encoded)}, scored.predictions
-    )
+def score_dialogues(guesser: Predictor, encoded: EncodedGames | GuesserGames) -> Scored:
+    scored = score_guesses(encoded.games, predict(guesser, "guess", encoded.guessing()))
+    if isinstance(encoded, EncodedGames):
+        scored.metrics["generator"] = _perplexity(guesser, encoded)
+    return scored
 
 
 def score_play(games: Sequence[Game], played: Played, tokenizer: WordPiece) -> Scored:
@@ -80,32 +89,34 @@ def score_play(games: Sequence[Game], played: Played, tokenizer: WordPiece) -> S
 
 def score_guesses(games: Sequence[Game], log_probabilities: np.ndarray) -> Scored:
     """From [games, members, candidates]. An ensemble guesses by its members' mean distribution."""
-    probabilities = np.exp(log_probabilities).mean(1)
-    targets = [game.target for game in games]
-    hits = probabilities.argmax(1) == targets
+    members, targets = np.exp(log_probabilities), [game.target for game in games]
     categories = [[label(candidate.category) for candidate in game.scene.objects] for game in games]
-    statuses = np.array([game.status for game in games])
     metrics = {
         "task": "guesser",
-        **intervals.accuracy(hits),
+        **intervals.accuracy(members.mean(1).argmax(1) == targets),
         **guessing_baselines(categories, targets),
-        "by_recorded_status": {
-            status: intervals.accuracy(hits[statuses == status])
-            for status in STATUSES
-            if status in statuses
-        },
+        **analyse(games, log_probabilities),
     }
-    return Scored(metrics, list(map(_guess, games, probabilities)))
+    return Scored(metrics, list(map(_guess, games, members)))
 
 
-def _guess(game: Game, probabilities: np.ndarray) -> dict[str, Any]:
+def _guess(game: Game, members: np.ndarray) -> dict[str, Any]:
     ids = [written_id(candidate.id) for candidate in game.scene.objects]
-    return {
+    members, mean = members[:, : len(ids)], members.mean(0)[: len(ids)]
+    prediction = {
         "game_id": written_id(game.id),
         "target_id": ids[game.target],
-        "guess_id": ids[probabilities.argmax()],
+        "guess_id": ids[mean.argmax()],
         "candidate_ids": ids,
-        "probabilities": _rounded(probabilities[: len(ids)]),
+        "probabilities": _rounded(mean),
+    }
+    if len(members) == 1:
+        return prediction
+    uncertainties = ensembles.uncertainties(members[None], np.array([len(ids)]))
+    return {
+        **prediction,
+        "member_probabilities": list(map(_rounded, members)),
+        **{name: _rounded(values)[0] for name, values in uncertainties.items()},
     }
 
 

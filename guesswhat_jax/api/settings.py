@@ -16,7 +16,8 @@ from configs._stage import MODEL_SIZES, stage
 from guesswhat_jax.errors import UsageError
 
 _CHOICES = {
-    "task": ("oracle", "questioner", "spiel"),
+    "task": ("oracle", "questioner", "spiel", "guesser"),
+    "model.encoder": ("vlstm", "lstm", "lxmert"),
     "model.size": ("", *MODEL_SIZES),
     "train.optimiser": ("adamw", "muon"),
     "train.precision": ("auto", "float32", "bfloat16"),
@@ -24,8 +25,8 @@ _CHOICES = {
     "train.generator_loss": ("all_positions", "random_masking"),
     "spiel.variant": ("gs", "gm"),
 }
-_SHARES = ("noise.", "model.dropout", "train.warmup", "train.final_rate", "train.beta2",
-           "train.guesser_share", "spiel.top_p")  # fmt: skip
+_SHARES = ("noise.", "model.dropout", "model.image_dropout", "model.lxmert.dropout", "train.warmup",
+           "train.final_rate", "train.beta2", "train.guesser_share", "spiel.top_p")  # fmt: skip
 _MAY_BE_ZERO = (*_SHARES[:-1], "seed", "schedule_seed", "train.weight_decay", "train.patience",
                 "assumed.")  # fmt: skip
 
@@ -75,8 +76,8 @@ def check_stage(config: ConfigDict) -> None:
     for key in known.keys() - values.keys():
         raise UsageError(f"the config lacks {key}: start it from a shipped config")
     check_numbers(values)
-    if config.task == "oracle" and config.train.select_on == "gameplay":
-        raise UsageError("an Oracle is selected on accuracy or loss, not on gameplay")
+    if "oracle" not in config and config.train.select_on == "gameplay":
+        raise UsageError("only a Questioner can be selected on gameplay")
     if config.task == "spiel" and config.members != 1:
         raise UsageError("SPIEL takes one member, since buffers would differ: run each seed apart")
     if config.train.select_on == "gameplay" and config.members != 1:

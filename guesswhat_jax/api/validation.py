@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 
-from guesswhat_jax.api.examples import EncodedGames, predict, sample, with_status
+from guesswhat_jax.api.examples import EncodedGames, predict
 from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.selection import encode, sample, select
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import Answerer, oracle_answerer, play
+from guesswhat_jax.play.games import oracle_answerer, play
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline.dataset import Dataset
@@ -21,44 +22,45 @@ class Validation:
         self._run, self._select_on = run, run.config.train.select_on
         games = dataset.games("valid")
         if self._select_on != "gameplay":
-            games = with_status(games, "success")
+            games, _ = select(games, ["success"], run.config.get("most_turns"))
             if not any(game.turns for game in games):
                 raise UsageError(f"{dataset.folder} has no successful validation dialogues")
         games = sample(games, run.config.train.validation_games, seed=0)
-        self._games = EncodedGames(games, run, run.regions(dataset.folder), dataset.folder)
+        self._games = encode(games, run, run.regions(dataset.folder), dataset.folder)
 
     def __call__(self, params: Params) -> Scores:
-        predictor = self._run.predictor(params=params)
-        if self._select_on == "gameplay":
-            accuracy = self._gameplay(predictor)
+        predictor, games = self._run.predictor(params=params), self._games
+        if not isinstance(games, EncodedGames):
+            scores = self._guesses(predictor)
+        elif self._select_on == "gameplay":
+            accuracy = self._gameplay(predictor, games)
             return {"gameplay_accuracy": accuracy, "score": accuracy}
-        scores = self._oracle(predictor) if self._run.is_oracle else self._questioner(predictor)
+        elif self._run.is_oracle:
+            predicted = predict(predictor, "answer", games.answering())
+            scores = _classification("answer", predicted, games.dialogues.answers)
+        else:
+            total = predict(predictor, "ask", games.asking()).sum((0, 2), dtype=float)
+            scores = self._guesses(predictor) | {"ask_loss": -total / games.asked_tokens().sum()}
         loss = sum(value for name, value in scores.items() if name.endswith("_loss"))
         # A loss that is not finite must stop the run, whatever it is selected on.
         score = np.where(np.isfinite(loss), scores["accuracy"], np.nan)
         return scores | {"score": -np.asarray(loss) if self._select_on == "loss" else score}
 
-    def _oracle(self, predictor: Predictor) -> Scores:
-        predicted = predict(predictor, "answer", self._games.answering())
-        return _classification("answer", predicted, self._games.dialogues.answers)
+    def _guesses(self, predictor: Predictor) -> Scores:
+        predicted = predict(predictor, "guess", self._games.guessing())
+        return _classification("guess", predicted, self._games.targets)
 
-    def _questioner(self, predictor: Predictor) -> Scores:
-        guesses = predict(predictor, "guess", self._games.guessing())
-        tokens = predict(predictor, "ask", self._games.asking())
-        ask_loss = -tokens.sum((0, 2), dtype=float) / self._games.asked_tokens().sum()
-        return _classification("guess", guesses, self._games.targets) | {"ask_loss": ask_loss}
-
-    def _gameplay(self, predictor: Predictor) -> np.ndarray:
-        run, view = self._run, self._games.view(seed=0)
-        played = play(predictor, run.model, view, self._answerer, Decoding(), run.config.max_turns)
-        return _classification("play", played.log_probabilities, self._games.targets)["accuracy"]
+    def _gameplay(self, predictor: Predictor, games: EncodedGames) -> np.ndarray:
+        run = self._run
+        answerer = oracle_answerer(self._oracle, games.candidates, games.rows, games.targets)
+        played = play(
+            predictor, run.model, games.view(0), answerer, Decoding(), run.config.max_turns
+        )
+        return _classification("play", played.log_probabilities, games.targets)["accuracy"]
 
     @functools.cached_property
-    def _answerer(self) -> Answerer:
-        games = self._games
-        return oracle_answerer(
-            self._run.oracle().predictor(), games.candidates, games.rows, games.targets
-        )
+    def _oracle(self) -> Predictor:
+        return self._run.oracle().predictor()
 
 
 def _classification(objective: str, log_probabilities: np.ndarray, labels: np.ndarray) -> Scores:

@@ -20,20 +20,23 @@ def run_train(config: str, overrides: list[str], workdir: Path | None, dry_run: 
     from guesswhat_jax.api.settings import load_config
 
     settings = load_config(config, overrides)
-    from guesswhat_jax.api import training
-
     if dry_run:
-        return training.dry_run(settings)
+        from guesswhat_jax.api.dry_run import dry_run as sizes
+
+        return sizes(settings)
     if workdir is None:
         raise UsageError("give the run folder: --workdir RUN")
-    return training.train(settings, workdir)
+    from guesswhat_jax.api.training import train
+
+    return train(settings, workdir)
 
 
 def run_eval(workdir: Path, out: Path, **flags: Any) -> Any:
     from guesswhat_jax.api.evaluation import evaluate
     from guesswhat_jax.api.request import Request
+    from guesswhat_jax.commands.summary import headlines
 
-    return evaluate(workdir, out, Request(**flags))
+    return headlines(evaluate(workdir, out, Request(**flags)))
 
 
 def run_inspect(file: Path) -> Any:
@@ -55,12 +58,14 @@ def run_prepare(
     feature_source: str | None,
     **game_files: Path,
 ) -> Any:
-    from input_pipeline.prepare import prepare
-    from input_pipeline.region_files import open_feature_files
+    from input_pipeline.prepare import open_features, prepare
 
-    by_role = {"detections": features, "candidates": candidate_features}
-    sources = {
-        role: open_feature_files(paths, feature_source) for role, paths in by_role.items() if paths
-    }
+    sources = open_features(features, candidate_features, feature_source)
     manifest = prepare(game_files, sources, out)
     return manifest | {"labels": len(manifest["labels"])}
+
+
+def run_extract(**flags: Any) -> Any:
+    from guesswhat_jax.api.extraction import extract
+
+    return extract(**flags)

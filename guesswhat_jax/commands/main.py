@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from guesswhat_jax.commands import handlers
+from guesswhat_jax.commands.allocator import reuse_freed_memory
 from guesswhat_jax.commands.parser import parse
 from guesswhat_jax.errors import DivergedError, StoppedError, UsageError
 from input_pipeline.errors import InputError
@@ -14,6 +15,7 @@ from input_pipeline.errors import InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     flags = vars(parse(sys.argv[1:] if arguments is None else arguments))
     handler = getattr(handlers, f"run_{flags.pop('command')}")
+    reuse_freed_memory()
     logger = logging.getLogger("guesswhat_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)

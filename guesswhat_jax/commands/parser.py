@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from guesswhat_jax import __version__
 from guesswhat_jax.api.request import POLICIES, Request
@@ -10,6 +11,7 @@ from input_pipeline.records import SPLITS
 from input_pipeline.scripted.phrasing import PHRASINGS
 
 _OVERRIDE = "--config."
+_FILES: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": []}
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -37,12 +39,12 @@ def _config(parser: argparse.ArgumentParser, examples: str) -> None:
 
 
 def _experiment(parser: argparse.ArgumentParser) -> None:
-    _config(parser, "quickstart, scenes_small, spiel_paper")
+    _config(parser, "quickstart, scenes_small, spiel_paper, ensembles_paper")
     parser.add_argument("--workdir", type=Path, required=True, help="for data, runs and results")
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
-    _config(parser, "oracle, questioner, spiel")
+    _config(parser, "oracle, questioner, spiel, vlstm_guesser, lxmert_guesser")
     parser.add_argument("--workdir", type=Path, help="the run folder; an existing run resumes")
     parser.add_argument("--dry_run", action="store_true", help="print sizes, and train nothing")
 
@@ -54,7 +56,11 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=SPLITS, help="of the run's data (default: test)")
     add("--games", type=Path, help="a games file to score instead, whole")
     add("--data", type=Path, help="a prepared dataset, if not where the run left it")
-    add("--all_statuses", action="store_true", help="also read failed and incomplete dialogues")
+    add(
+        "--all_statuses",
+        action="store_true",
+        help="also read failed, incomplete and long dialogues",
+    )
     add("--sample", type=int, help="score a seeded sample of this many games")
     add("--seed", type=int, default=Request.seed)
     add("--batch_size", type=int)
@@ -75,6 +81,7 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--scenes", type=Path, required=True, help="a COCO instances file")
     add("--out", type=Path, required=True, help="the games file; gzipped if it ends in .gz")
+    add("--images", type=Path, help="a folder of its photographs, to ask about colours")
     add("--games_per_image", type=int, default=2, help="(default: %(default)s)")
     add("--seed", type=int, default=0)
     add("--phrasings", choices=PHRASINGS, default="all", help="train and held_out share none")
@@ -85,10 +92,18 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     for split in SPLITS:
         add(f"--{split}", type=Path, required=True, help="a games file")
     add("--out", type=Path, required=True, help="the new dataset's folder")
-    many = {"type": Path, "nargs": "+", "action": "extend", "default": [], "metavar": "FILE"}
-    add("--features", **many, help="features of detected regions")
-    add("--candidate_features", **many, help="features of the gold boxes, if there are any")
+    add("--features", **_FILES, help="a detector's TSV files, or what `extract` wrote")
+    add("--candidate_features", **_FILES, help="features of the gold boxes, if there are any")
     add("--feature_source", help="names the detector, so that runs accept its other files")
+
+
+def _extract(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--scenes", **_FILES, required=True, help="games, COCO instances or detection results")
+    add("--images", type=Path, required=True, help="the folder of photographs")
+    add("--out", type=Path, required=True, help="the features' folder; an unfinished one resumes")
+    add("--model", default="microsoft/resnet-152", help="hub name or folder (default: %(default)s)")
+    add("--crop_size", type=int, default=224, help="in pixels (default: %(default)s)")
 
 
 _COMMANDS = {
@@ -98,4 +113,5 @@ _COMMANDS = {
     "inspect": ("Check a file and say what it holds.", _inspect),
     "generate": ("Write scripted games for COCO-style scenes.", _generate),
     "prepare": ("Turn games and features into a dataset to train on.", _prepare),
+    "extract": ("Compute ResNet features of photographs and their boxes.", _extract),
 }

@@ -1,4 +1,4 @@
-"""An experiment's results as text for the terminal."""
+"""Results as text for the terminal."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +19,17 @@ _HEADER = (
     "count",
     "perplexity",
 )
+_ENSEMBLE_HEADER = ("members", "ensemble", "kappa", "data uncertainty", "model uncertainty")
+
+
+def headlines(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Without the long breakdowns, which are in the file."""
+    long = ("by_", "calibration", "risk_coverage")
+    return {
+        key: headlines(value) if isinstance(value, dict) else value
+        for key, value in metrics.items()
+        if not str(key).startswith(long)
+    }
 
 
 def describe(results: dict[str, Any]) -> str:
@@ -27,11 +38,8 @@ def describe(results: dict[str, Any]) -> str:
         for stage, evaluations in results["scores"].items()
         for title, metrics in evaluations.items()
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [f"Dialogues: {results['dialogues']}. Regions: {results['regions']}.", ""]
-    for row in rows:
-        cells = [f"{cell:{'<' if i < 2 else '>'}{widths[i]}}" for i, cell in enumerate(row)]
-        lines.append("  ".join(cells).rstrip())
+    lines += _aligned(rows, text_columns=2)
     lines += [
         "",
         "Baseline: an Oracle's commonest answer; a guesser told only the target's category.",
@@ -41,9 +49,33 @@ def describe(results: dict[str, Any]) -> str:
         "(paired 95% interval {interval[0]:+.1f} to {interval[1]:+.1f}).".format(**gain)
         for gain in results["gameplay_gains"]
     ]
+    for title, stages in results["tables"].items():
+        rows = [_ensemble_row(stage, results["scores"][stage]["test"]) for stage in stages]
+        lines += ["", *_aligned([(title, *_ENSEMBLE_HEADER), *rows], text_columns=1)]
     if results["sample_game"]:
         lines += ["", *_game(results["sample_game"])]
     return "\n".join(lines)
+
+
+def _aligned(rows: list[tuple[str, ...]], text_columns: int) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = [
+            f"{cell:{'<' if i < text_columns else '>'}{widths[i]}}" for i, cell in enumerate(row)
+        ]
+        yield "  ".join(cells).rstrip()
+
+
+def _ensemble_row(stage: str, metrics: dict[str, Any]) -> tuple[str, ...]:
+    ensemble = metrics["ensemble"]
+    mean = ensemble.get("uncertainty", {}).get("all")
+    return (
+        stage,
+        f"{ensemble['members_mean']:.1f} +- {ensemble['members_std']:.1f}",
+        f"{metrics['accuracy']:.1f}",
+        "" if ensemble["kappa"] is None else f"{ensemble['kappa']:.2f}",
+        *(f"{mean[f'{kind}_uncertainty']:.3f}" if mean else "" for kind in ("data", "model")),
+    )
 
 
 def _row(stage: str, title: str, metrics: dict[str, Any]) -> tuple[str, ...]:

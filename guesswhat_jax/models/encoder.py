@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from guesswhat_jax.models import layout
@@ -35,7 +36,7 @@ class Encoder(nnx.Module):
     ) -> tuple[jax.Array, list[KeysValues]]:
         """Final states [B, K, D] at the slots `read` [B, K], and each layer's keys and values."""
         dropout = Dropout(self.config.dropout, key)
-        states = dropout(self.embed(slots, self.regions(batch)))
+        states = dropout(self.embed(slots, self._embed_regions(batch)))
         visible = layout.visibility(slots)
         cache = []
         for layer in self.layers:
@@ -69,3 +70,14 @@ class Encoder(nnx.Module):
             is_region = slots.region[..., None] != ABSENT
             content = jnp.where(is_region, take_rows(regions, slots.region), content)
         return self.embedding_norm(content + self.segments(slots.segment))
+
+    def _embed_regions(self, batch: Batch) -> jax.Array:
+        """A region that carries its label's word embeddings can be named by copying them."""
+        regions, labels = self.regions(batch), self.config.label_pieces
+        if not labels:
+            return regions
+        owners = np.repeat(np.arange(len(labels)), [len(pieces) for pieces in labels])
+        spelling = owners == np.arange(len(labels))[:, None]
+        weights = (spelling / np.sqrt(spelling.sum(1, keepdims=True))).astype(regions.dtype)
+        names = weights @ self.words(jnp.asarray(np.concatenate(labels)))
+        return regions + batch["class_probabilities"].astype(regions.dtype) @ names

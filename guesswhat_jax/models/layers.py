@@ -1,14 +1,27 @@
 """BERT's post-norm transformer layer, and the small pieces that the models share."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from guesswhat_jax.models.config import ModelConfig
-
 IMPOSSIBLE = -1e9  # A logit. Finite, so that a row with nothing possible cannot produce NaN.
+
+
+class Sizes(Protocol):
+    @property
+    def width(self) -> int: ...
+    @property
+    def heads(self) -> int: ...
+    @property
+    def mlp_width(self) -> int: ...
+    @property
+    def layer_norm_epsilon(self) -> float: ...
+    @property
+    def init_scale(self) -> float: ...
+    @property
+    def dtype(self) -> str: ...
 
 
 class KeysValues(NamedTuple):
@@ -31,17 +44,17 @@ class Dropout:
         )
 
 
-def linear(config: ModelConfig, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+def linear(config: Sizes, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
     init = nnx.initializers.normal(config.init_scale)
     return nnx.Linear(inputs, outputs, kernel_init=init, dtype=config.dtype, rngs=rngs)
 
 
-def embedding(config: ModelConfig, rows: int, rngs: nnx.Rngs) -> nnx.Embed:
+def embedding(config: Sizes, rows: int, rngs: nnx.Rngs) -> nnx.Embed:
     init = nnx.initializers.normal(config.init_scale)
     return nnx.Embed(rows, config.width, embedding_init=init, dtype=config.dtype, rngs=rngs)
 
 
-def layer_norm(config: ModelConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
+def layer_norm(config: Sizes, rngs: nnx.Rngs) -> nnx.LayerNorm:
     return nnx.LayerNorm(
         config.width, epsilon=config.layer_norm_epsilon, dtype=config.dtype, rngs=rngs
     )
@@ -58,7 +71,7 @@ def take_rows(states: jax.Array, rows: jax.Array) -> jax.Array:
 
 class Mlp(nnx.Module):
     def __init__(
-        self, config: ModelConfig, inputs: int, hidden: int, outputs: int, rngs: nnx.Rngs
+        self, config: Sizes, inputs: int, hidden: int, outputs: int, rngs: nnx.Rngs
     ) -> None:
         self.hidden = linear(config, inputs, hidden, rngs)
         self.output = linear(config, hidden, outputs, rngs)
@@ -67,19 +80,16 @@ class Mlp(nnx.Module):
         return self.output(jax.nn.relu(self.hidden(x)))
 
 
-class TransformerLayer(nnx.Module):
+class Attention(nnx.Module):
     """Keys and values are a separate step, so that callers can cache them or read a few rows."""
 
-    def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: Sizes, rngs: nnx.Rngs) -> None:
         self.heads = config.heads
         self.query = linear(config, config.width, config.width, rngs)
         self.key = linear(config, config.width, config.width, rngs)
         self.value = linear(config, config.width, config.width, rngs)
         self.attention_output = linear(config, config.width, config.width, rngs)
         self.attention_norm = layer_norm(config, rngs)
-        self.mlp_hidden = linear(config, config.width, config.mlp_width, rngs)
-        self.mlp_output = linear(config, config.mlp_width, config.width, rngs)
-        self.mlp_norm = layer_norm(config, rngs)
 
     def keys_values(self, states: jax.Array) -> KeysValues:
         return KeysValues(
@@ -90,7 +100,7 @@ class TransformerLayer(nnx.Module):
         self,
         states: jax.Array,  # [B, K, D]
         context: KeysValues,
-        visible: jax.Array,  # [B, K, T] bool
+        visible: jax.Array,  # [B, K, T] or [B, 1, T] bool
         dropout: Dropout,
     ) -> jax.Array:
         queries = self._split_heads(self.query(states))
@@ -103,8 +113,21 @@ class TransformerLayer(nnx.Module):
         weights = jax.nn.softmax(jnp.where(visible[:, None], scores, IMPOSSIBLE))
         mixed = jnp.einsum("bhkt,bhtd->bhkd", dropout(weights.astype(states.dtype)), context.values)
         mixed = mixed.swapaxes(1, 2).reshape(states.shape)
-        states = self.attention_norm(states + dropout(self.attention_output(mixed)))
-        return self.mlp_norm(states + dropout(self.mlp_output(gelu(self.mlp_hidden(states)))))
+        return self.attention_norm(states + dropout(self.attention_output(mixed)))
 
     def _split_heads(self, x: jax.Array) -> jax.Array:
         return x.reshape(*x.shape[:2], self.heads, x.shape[2] // self.heads).swapaxes(1, 2)
+
+
+class TransformerLayer(Attention):
+    def __init__(self, config: Sizes, rngs: nnx.Rngs) -> None:
+        super().__init__(config, rngs)
+        self.mlp_hidden = linear(config, config.width, config.mlp_width, rngs)
+        self.mlp_output = linear(config, config.mlp_width, config.width, rngs)
+        self.mlp_norm = layer_norm(config, rngs)
+
+    def __call__(
+        self, states: jax.Array, context: KeysValues, visible: jax.Array, dropout: Dropout
+    ) -> jax.Array:
+        states = super().__call__(states, context, visible, dropout)
+        return self.mlp_norm(states + dropout(self.mlp_output(gelu(self.mlp_hidden(states)))))

@@ -9,16 +9,6 @@ from guesswhat_jax.models.config import ANSWER_WORDS, ModelConfig
 from guesswhat_jax.models.layout import POSITIONS, Segment
 from guesswhat_jax.pretrained import hub
 
-_LAYER_PARTS = {
-    "query": "attention.self.query",
-    "key": "attention.self.key",
-    "value": "attention.self.value",
-    "attention_output": "attention.output.dense",
-    "attention_norm": "attention.output.LayerNorm",
-    "mlp_hidden": "intermediate.dense",
-    "mlp_output": "output.dense",
-    "mlp_norm": "output.LayerNorm",
-}
 _GENERATOR_PARTS = {
     "generator": "cls.predictions.transform.dense",
     "generator_norm": "cls.predictions.transform.LayerNorm",
@@ -26,7 +16,6 @@ _GENERATOR_PARTS = {
 
 
 def check_bert(name: str, config: ModelConfig) -> None:
-    published = {"hidden_act": "gelu", "layer_norm_eps": 1e-12} | hub.read_config(name)
     needed = {
         "model_type": "bert",
         "hidden_act": "gelu",
@@ -38,11 +27,7 @@ def check_bert(name: str, config: ModelConfig) -> None:
         "layer_norm_eps": config.layer_norm_epsilon,
         "max_position_embeddings": POSITIONS,
     }
-    for key, ours in needed.items():
-        if published.get(key) != ours:
-            raise UsageError(
-                f"{name} has {key} {published.get(key)}, but this run's model has {ours}"
-            )
+    hub.require_config(name, needed)
 
 
 def load_bert(
@@ -50,27 +35,26 @@ def load_bert(
 ) -> dict[str, np.ndarray]:
     """`pieces` tokenizes. [STOP] and the answers start from the mean of their words' pieces."""
     check_bert(name, config)
-    tensors = hub.read_tensors(name, prefix="bert.")
+    tensors = hub.read_tensors(name, "bert.")
     new_tokens = [pieces(word) for word in ("stop", *ANSWER_WORDS)]
 
     def with_new_tokens(table: np.ndarray) -> np.ndarray:
         return np.concatenate([table, np.stack([table[ids].mean(0) for ids in new_tokens])])
 
-    parts = {"encoder.embedding_norm": "embeddings.LayerNorm"} | {
-        f"encoder.layers.{layer}.{ours}": f"encoder.layer.{layer}.{theirs}"
-        for layer in range(config.layers)
-        for ours, theirs in _LAYER_PARTS.items()
-    }
+    parts = {"encoder.embedding_norm": "embeddings.LayerNorm"}
+    for layer in range(config.layers):
+        parts |= layer_parts(f"encoder.layers.{layer}", f"encoder.layer.{layer}.")
+    # As in VLP: regions are BERT's first sentence, and all text is its second.
+    sentences = [int(segment != Segment.REGION) for segment in Segment]
     try:
+        words, positions, segments = (
+            tensors[f"embeddings.{kind}_embeddings.weight"]
+            for kind in ("word", "position", "token_type")
+        )
         params = {
-            "encoder.words.embedding": with_new_tokens(
-                tensors["embeddings.word_embeddings.weight"]
-            ),
-            "encoder.positions.embedding": tensors["embeddings.position_embeddings.weight"],
-            # As in VLP: regions are BERT's first sentence, and all text is its second.
-            "encoder.segments.embedding": tensors["embeddings.token_type_embeddings.weight"][
-                [int(segment != Segment.REGION) for segment in Segment]
-            ],
+            "encoder.words.embedding": with_new_tokens(words),
+            "encoder.positions.embedding": positions,
+            "encoder.segments.embedding": segments[sentences],
         }
         if "cls.predictions.bias" in tensors:
             params["token_bias"] = with_new_tokens(tensors["cls.predictions.bias"])
@@ -78,6 +62,26 @@ def load_bert(
         return params | convert_layers(tensors, parts)
     except KeyError as error:
         raise UsageError(f"{name} lacks the tensor {error}") from None
+
+
+def attention_parts(ours: str, theirs: str, projections: str = "self") -> dict[str, str]:
+    return {
+        **{
+            f"{ours}.{name}": f"{theirs}.{projections}.{name}" for name in ("query", "key", "value")
+        },
+        f"{ours}.attention_output": f"{theirs}.output.dense",
+        f"{ours}.attention_norm": f"{theirs}.output.LayerNorm",
+    }
+
+
+def layer_parts(
+    ours: str, prefix: str, attention: str = "attention", hidden: str = "intermediate"
+) -> dict[str, str]:
+    return attention_parts(ours, prefix + attention) | {
+        f"{ours}.mlp_hidden": f"{prefix}{hidden}.dense",
+        f"{ours}.mlp_output": f"{prefix}output.dense",
+        f"{ours}.mlp_norm": f"{prefix}output.LayerNorm",
+    }
 
 
 def convert_layers(

@@ -1,6 +1,8 @@
 """Reads a transformers checkpoint, by hub name or folder, without running code from it."""
 
+import functools
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,34 +11,52 @@ import safetensors
 from safetensors.numpy import load_file
 
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.pretrained.torch_file import read_torch_file
+
+_WHEN_UNSTATED = {"hidden_act": "gelu", "layer_norm_eps": 1e-12}
 
 
 def read_config(name: str) -> dict[str, Any]:
-    return json.loads(_fetch(name, "config.json").read_text("utf-8"))
-
-
-def read_tensors(name: str, prefix: str) -> dict[str, np.ndarray]:
-    """In float32, without `prefix`, and with today's names for LayerNorm's gamma and beta."""
-    path = _fetch(name, "model.safetensors")
+    path = _fetch(name, "config.json")
     try:
-        tensors = load_file(path)
+        return _WHEN_UNSTATED | json.loads(path.read_bytes())
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{path} is not a model's config: {error}") from None
+
+
+def require_config(name: str, needed: Mapping[str, object]) -> None:
+    published = read_config(name)
+    for key, ours in needed.items():
+        if published.get(key) != ours:
+            raise UsageError(
+                f"{name} has {key} {published.get(key)}, but this run's model has {ours}"
+            )
+
+
+def read_tensors(name: str, *prefixes: str) -> dict[str, np.ndarray]:
+    """In float32, without `prefixes`, and with today's names for LayerNorm's gamma and beta."""
+
+    def renamed(key: str) -> str:
+        key = functools.reduce(str.removeprefix, prefixes, key)
+        return key.replace(".gamma", ".weight").replace(".beta", ".bias")
+
+    path = _fetch(name, "model.safetensors", "pytorch_model.bin")
+    try:
+        tensors = load_file(path) if path.suffix == ".safetensors" else read_torch_file(path)
     except safetensors.SafetensorError as error:
         raise UsageError(f"{path} is damaged: {error}") from None
-    return {
-        key.removeprefix(prefix)
-        .replace(".gamma", ".weight")
-        .replace(".beta", ".bias"): value.astype(np.float32)
-        for key, value in tensors.items()
-    }
+    return {renamed(key): value.astype(np.float32) for key, value in tensors.items()}
 
 
-def _fetch(name: str, file: str) -> Path:
+def _fetch(name: str, *files: str) -> Path:
+    """The first of `files` that the checkpoint has."""
     from transformers.utils import cached_file  # Slow to import, and most runs do not need it.
 
-    try:
-        path = cached_file(name, file)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"cannot get {file} of {name}: {str(error).splitlines()[0]}") from None
-    if path is None:
-        raise UsageError(f"{name} has no {file}")
-    return Path(path)
+    cause = "it is not there"
+    for file in files:
+        try:
+            if path := cached_file(name, file):
+                return Path(path)
+        except (OSError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+    raise UsageError(f"cannot get {' or '.join(files)} of {name}: {cause}")

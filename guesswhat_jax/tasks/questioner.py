@@ -12,8 +12,6 @@ from guesswhat_jax.models.regions import Batch
 from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilities
 
-GENERATOR_LOSSES = ("all_positions", "random_masking")
-
 
 @dataclasses.dataclass(frozen=True)
 class QuestionerTask:

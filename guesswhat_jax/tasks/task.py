@@ -1,12 +1,14 @@
 """What the trainer needs of a task, and the flat parameters that it works on."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.regions import Batch
 
 Params = dict[str, jax.Array]  # By path, such as "encoder.layers.0.query.kernel".
@@ -19,10 +21,16 @@ class Loss(NamedTuple):
     weight: jax.Array
 
 
-class Task(Protocol):
-    """Hashable, since it is static under `jit`. `objective` names one of the task's losses."""
+class Architecture(Protocol):
+    """Hashable, since it is static under `jit`."""
+
+    def __hash__(self) -> int: ...
 
     def build(self, rngs: nnx.Rngs) -> nnx.Module: ...
+
+
+class Task(Architecture, Protocol):
+    """`objective` names one of the task's losses."""
 
     def loss(
         self, model: Any, objective: str, batch: Batch, length: int, key: jax.Array
@@ -38,11 +46,20 @@ def parameters(model: nnx.Module) -> Params:
     return {".".join(map(str, path)): variable.get_value() for path, variable in leaves}
 
 
-def parameter_shapes(task: Task) -> Params:
+def parameter_shapes(task: Architecture) -> Params:
     return parameters(_abstract_model(task))
 
 
-def bind(task: Task, params: Params) -> Any:
+def require_shapes(
+    task: Architecture, params: Mapping[str, Any], origin: str, whole: bool = False
+) -> None:
+    for name, leaf in parameter_shapes(task).items():
+        found = params[name].shape if name in params else None
+        if found != leaf.shape and (found or whole):
+            raise UsageError(f"{name} must have shape {leaf.shape}, but {origin} has {found}")
+
+
+def bind(task: Architecture, params: Params) -> Any:
     """The task's model, holding one member's parameters."""
     graph, state = nnx.split(_abstract_model(task))
     filled = [
@@ -64,5 +81,5 @@ def cross_entropy(logits: jax.Array, labels: jax.Array) -> Loss:
 
 
 @functools.cache
-def _abstract_model(task: Task) -> nnx.Module:
+def _abstract_model(task: Architecture) -> nnx.Module:
     return nnx.eval_shape(lambda: task.build(nnx.Rngs(0)))

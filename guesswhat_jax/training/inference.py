@@ -57,10 +57,9 @@ class Predictor:
         )
 
 
-def padded_length(length: int, smallest: int = 16) -> int:
-    """The next of 16, 24, 32, 48, 64, 96, ..., so that few shapes are ever compiled."""
-    power = max(smallest, 1 << (length - 1).bit_length())
-    return power * 3 // 4 if power > smallest and length <= power * 3 // 4 else power
+def padded_length(length: int, smallest: int = 24) -> int:
+    """The next of 24, 48, 96, ..., so that few shapes are ever compiled."""
+    return smallest << ((length - 1) // smallest).bit_length()
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))

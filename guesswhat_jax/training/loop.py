@@ -41,6 +41,7 @@ class Job:
 
 def train(job: Job) -> Progress:
     """Trains to the end, from the latest checkpoint if there is one."""
+    job.folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         checkpoints = stack.enter_context(contextlib.closing(Checkpoints(job.folder)))
         trainer = _Trainer(job, checkpoints)

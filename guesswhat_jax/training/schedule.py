@@ -15,7 +15,7 @@ class Schedule:
     validate_every: int
     checkpoint_every: int
     log_every: int
-    patience: int | None
+    patience: int  # 0 never stops early.
 
     def rate(self, step: int) -> float:
         """Of the update that completes `step`: a linear rise, a linear fall, then a floor."""
@@ -42,10 +42,10 @@ class Progress:
     # Measurements of the steps since the last log line, so that a resumed run logs the same means.
     window: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)
 
-    def active(self, patience: int | None) -> np.ndarray:
-        return np.array([patience is None or member.waited < patience for member in self.members])
+    def active(self, patience: int) -> np.ndarray:
+        return np.array([not patience or member.waited < patience for member in self.members])
 
-    def record_scores(self, scores: np.ndarray, patience: int | None) -> np.ndarray:
+    def record_scores(self, scores: np.ndarray, patience: int) -> np.ndarray:
         """Returns which members improved. One that ran out of patience no longer takes part."""
         improved = np.zeros(len(self.members), bool)
         for index in np.flatnonzero(self.active(patience)):

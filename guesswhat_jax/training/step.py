@@ -30,6 +30,7 @@ class Learner:
     task: Task
     optimiser: Optimiser
     devices: Devices
+    frozen: tuple[str, ...] = ()  # Parameters whose names start so are not trained.
 
     def state_shapes(self, members: int) -> State:
         seeds = jax.ShapeDtypeStruct((members,), np.uint32)
@@ -67,24 +68,28 @@ class Learner:
         step: jax.Array,
         rate: jax.Array,
     ) -> tuple[State, dict[str, jax.Array]]:
-        def loss(params: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, Loss]:
-            result = self.task.loss(bind(self.task, params), objective, part, length, key)
+        def loss(trained: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, Loss]:
+            model = bind(self.task, state["params"] | trained)
+            result = self.task.loss(model, objective, part, length, key)
             return result.total, result
 
+        trained = self._trained(state["params"])
         key = jax.random.fold_in(_member_key(state["seed"], stream=1), step)
-        gradient = functools.partial(jax.grad(loss, has_aux=True), state["params"])
+        gradient = functools.partial(jax.grad(loss, has_aux=True), trained)
         grads, (total, weight) = _sum_over_parts(gradient, batch, key, self.optimiser.accumulation)
         grads = jax.tree.map(lambda grad: grad / weight, grads)
-        updates, moments = self.optimiser.transform.update(
-            grads, state["optimiser"], state["params"]
-        )
-        params = jax.tree.map(lambda old, update: old - rate * update, state["params"], updates)
+        updates, moments = self.optimiser.transform.update(grads, state["optimiser"], trained)
+        params = state["params"] | {name: trained[name] - rate * updates[name] for name in trained}
         measured = {"loss": total / weight, "gradient_norm": optax.tree.norm(grads)}
         return State(params=params, optimiser=moments, seed=state["seed"]), measured
 
     def _initialise_member(self, seed: jax.Array, given: Params) -> State:
         params = parameters(self.task.build(nnx.Rngs(_member_key(seed, stream=0)))) | given
-        return State(params=params, optimiser=self.optimiser.transform.init(params), seed=seed)
+        moments = self.optimiser.transform.init(self._trained(params))
+        return State(params=params, optimiser=moments, seed=seed)
+
+    def _trained(self, params: Params) -> Params:
+        return {name: value for name, value in params.items() if not name.startswith(self.frozen)}
 
 
 @functools.cache  # Stages with equal learners share their compiled steps.

@@ -22,7 +22,7 @@ class Lexicon:
     def __init__(self, supercategories: Mapping[str, str]) -> None:
         """`supercategories` has every label of the file."""
         data = self._data = _read_lexicon()
-        coco = {name: group for group, names in data["coco"].items() for name in split(names)}
+        coco = coco_supercategories()
         # A "mouse" filed under "animal" is not COCO's mouse, and must not be called electronic.
         all_coco = supercategories.keys() <= coco.keys()
         self._known = frozenset(
@@ -86,6 +86,11 @@ class Lexicon:
     def _free(self, nouns: str) -> tuple[str, ...]:
         """Where a file has its own "mug", that word can no longer mean a cup."""
         return tuple(noun for noun in split(nouns) if noun not in self._taken)
+
+
+def coco_supercategories() -> dict[str, str]:
+    groups = _read_lexicon()["coco"]
+    return {name: group for group, names in groups.items() for name in split(names)}
 
 
 @functools.cache

@@ -1,0 +1,42 @@
+"""Tables 1 to 3 of the ensembles paper. `vlstm` and `lxmert` hold what their stages share.
+
+guesswhat experiment --config ensembles_paper --config.data=DATA --config.glove=GLOVE \
+    --workdir runs/ensembles
+"""
+
+from ml_collections import ConfigDict
+
+from configs import lxmert_guesser, vlstm_guesser
+from configs._experiment import experiment, following
+
+_BASELINE, _BEST = "category+spatial", "glove+visual+spatial"
+_TABLE_2 = (_BASELINE, "category+visual", "glove+spatial", "glove+visual", "visual+spatial",
+            "category+visual+spatial", _BEST, "category+glove+visual+spatial")  # fmt: skip
+
+
+def get_config() -> ConfigDict:
+    shared = {"vlstm": vlstm_guesser.get_config(), "lxmert": lxmert_guesser.get_config()}
+    systems = [("vlstm", parts) for parts in _TABLE_2] + [("lxmert", _BASELINE), ("lxmert", _BEST)]
+    stages = {}
+    for encoder, parts in systems:
+        stages[_name(encoder, parts)] = following(shared[encoder])
+        stages[_name(encoder, parts)].candidates = parts
+    fixed = stages["vlstm_fixed_encoder"] = following(shared["vlstm"])
+    fixed.candidates, fixed.init.run = _BASELINE, _name("vlstm", _BASELINE)
+    fixed.train.freeze_encoder = True
+
+    config = experiment("data", **stages)
+    with config.unlocked():
+        config.update(shared, glove="")
+        config.tables["Table 1"] = ("vlstm_fixed_encoder", _name("vlstm", _BASELINE))
+        config.tables["Table 2"] = tuple(_name("vlstm", parts) for parts in _TABLE_2)
+        config.tables["Table 3"] = tuple(
+            _name(e, parts) for e in shared for parts in (_BASELINE, _BEST)
+        )
+    for settings in shared.values():
+        settings.glove = config.get_oneway_ref("glove")
+    return config
+
+
+def _name(encoder: str, parts: str) -> str:
+    return f"{encoder}_{parts.replace('+', '_')}"

@@ -1,0 +1,18 @@
+"""Five of the ensembles paper's LXMERT guessers.
+
+guesswhat train --config lxmert_guesser --config.data=DATA --config.members_at_once=1 \
+    --workdir runs/lxmert
+"""
+
+from ml_collections import ConfigDict
+
+from configs._stage import stage
+
+
+def get_config() -> ConfigDict:
+    config = stage("guesser")
+    config.model.encoder = "lxmert"
+    config.init.lxmert = "unc-nlp/lxmert-base-uncased"
+    config.train.update(learning_rate=1e-5, batch_size=16, epochs=25.0, final_rate=0.0)
+    config.assumed.words = 30522
+    return config

@@ -1,0 +1,18 @@
+"""Five of the ensembles paper's V-LSTM guessers. `--config.model.encoder=lstm` is the blind one.
+
+guesswhat train --config vlstm_guesser --config.data=DATA --config.candidates=glove+visual+spatial \
+    --config.glove=GLOVE --workdir runs/vlstm
+"""
+
+from ml_collections import ConfigDict
+
+from configs._stage import stage
+
+
+def get_config() -> ConfigDict:
+    config = stage("guesser")
+    # Plain Adam at a constant rate.
+    config.train.update(learning_rate=1e-4, warmup=0.0, final_rate=1.0, weight_decay=0.0)
+    config.train.update(epochs=100.0, epsilon=1e-8)
+    config.assumed.words = 4901
+    return config

@@ -1,0 +1,117 @@
+"""The ensembles paper's guesser: a dialogue vector, dotted with a vector for each candidate.
+
+A batch has `tokens` [B, T], the candidates' `boxes` and `present`, and what its parts need:
+`category`, `glove` and `features` per candidate, `image`, or LXMERT's `region_*`.
+"""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from guesswhat_jax.models.layers import IMPOSSIBLE, Dropout
+from guesswhat_jax.models.lstm import Lstm
+from guesswhat_jax.models.lxmert import Lxmert, LxmertConfig
+from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.models.torch_defaults import torch_embedding, torch_linear
+
+CANDIDATE_PARTS = ("category", "glove", "visual", "spatial")
+
+
+@dataclasses.dataclass(frozen=True)
+class GuesserConfig:
+    encoder: str  # "vlstm", the blind "lstm", or "lxmert"
+    candidates: tuple[str, ...]
+    words: int
+    categories: int
+    glove_size: int
+    feature_size: int
+    image_size: int
+    word_width: int
+    lstm_width: int
+    part_width: int
+    width: int
+    image_dropout: float
+    lxmert: LxmertConfig | None = None
+    dtype: str = "float32"
+
+
+class LstmEncoder(nnx.Module):
+    def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.words = torch_embedding(config.words, config.word_width, config.dtype, rngs)
+        self.lstm = Lstm(config.word_width, config.lstm_width, config.dtype, rngs)
+        inputs = config.lstm_width + config.image_size * (config.encoder == "vlstm")
+        self.output = torch_linear(inputs, config.width, config.dtype, rngs)
+
+    def __call__(self, batch: Batch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
+        states = self.lstm(self.words(jnp.maximum(tokens, 0).T))
+        last = states[(tokens >= 0).sum(1) - 1, jnp.arange(len(tokens))]
+        if self.config.encoder == "vlstm":
+            image = Dropout(self.config.image_dropout, key)(batch["image"].astype(jnp.float32))
+            last = jnp.concatenate([last, image], axis=-1)
+        return jnp.tanh(self.output(last))
+
+
+class LxmertEncoder(nnx.Module):
+    def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
+        assert config.lxmert
+        self.lxmert = Lxmert(dataclasses.replace(config.lxmert, dtype=config.dtype), rngs)
+        self.output = torch_linear(config.lxmert.width, config.width, config.dtype, rngs)
+
+    def __call__(self, batch: Batch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
+        regions = batch["region_features"], batch["region_boxes"], batch["region_present"]
+        pooled, _, _ = self.lxmert(tokens, *regions, key)
+        return jnp.tanh(self.output(pooled))
+
+
+class CandidateEncoder(nnx.Module):
+    def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
+        parts, width, dtype = config.candidates, config.part_width, config.dtype
+        self.parts = parts
+        if "category" in parts:
+            self.category = torch_embedding(config.categories, width, dtype, rngs)
+        if "glove" in parts:
+            self.glove = torch_linear(config.glove_size, width, dtype, rngs)
+        if "visual" in parts:
+            self.visual = torch_linear(config.feature_size, width, dtype, rngs)
+        inputs = sum(8 if part == "spatial" else width for part in parts)
+        self.hidden = torch_linear(inputs, config.width, dtype, rngs)
+        self.output = torch_linear(config.width, config.width, dtype, rngs)
+
+    def __call__(self, batch: Batch) -> jax.Array:
+        parts = []
+        if "category" in self.parts:  # A category that is new to the run is -1, and gets zeros.
+            known = batch["category"][..., None] >= 0
+            parts.append(known * self.category(batch["category"] + 1))
+        if "glove" in self.parts:  # The vectors are inputs, so they stay frozen.
+            parts.append(jax.nn.relu(self.glove(batch["glove"])))
+        if "visual" in self.parts:
+            parts.append(jax.nn.relu(self.visual(batch["features"])))
+        if "spatial" in self.parts:
+            parts.append(spatial(batch["boxes"]))
+        return jax.nn.relu(self.output(jax.nn.relu(self.hidden(jnp.concatenate(parts, axis=-1)))))
+
+
+class Guesser(nnx.Module):
+    def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
+        self.encoder = (LxmertEncoder if config.encoder == "lxmert" else LstmEncoder)(config, rngs)
+        self.candidates = CandidateEncoder(config, rngs)
+
+    def candidate_logits(
+        self, batch: Batch, length: int, key: jax.Array | None = None
+    ) -> jax.Array:
+        """[B, C]. Padding gets probability 0, where the paper's base code gave it logit 0."""
+        dialogue = self.encoder(batch, batch["tokens"][:, :length], key)
+        scores = jnp.einsum(
+            "bd,bcd->bc", dialogue, self.candidates(batch), preferred_element_type=jnp.float32
+        )
+        return jnp.where(batch["present"], scores, IMPOSSIBLE)
+
+
+def spatial(corners: jax.Array) -> jax.Array:
+    """GuessWhat?!'s eight numbers: corners, centre and size, from -1 to 1 with y pointing up."""
+    left, top, right, bottom = jnp.moveaxis(2 * corners - 1, -1, 0)
+    centre = (left + right) / 2, -(top + bottom) / 2
+    return jnp.stack([left, -bottom, right, -top, *centre, right - left, bottom - top], axis=-1)

@@ -1,0 +1,71 @@
+"""An LSTM with PyTorch's parameters and gate order.
+
+Only the recurrence runs step by step. The input projection and the recurrent weights' gradient are
+each one large matmul outside the scan, which autodiff would not find for the gradient.
+"""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from guesswhat_jax.models.torch_defaults import torch_linear
+
+_Saved = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
+
+
+class Lstm(nnx.Module):
+    def __init__(self, inputs: int, width: int, dtype: str, rngs: nnx.Rngs) -> None:
+        self.input = torch_linear(inputs, 4 * width, dtype, rngs, fan_in=width)
+        self.recurrent = torch_linear(width, 4 * width, dtype, rngs)
+
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        """[T, B, inputs] gives every state [T, B, width]."""
+        assert self.recurrent.bias is not None
+        projected = self.input(inputs)
+        kernel = self.recurrent.kernel[...].astype(projected.dtype)
+        return _recur(projected.astype(jnp.float32) + self.recurrent.bias, kernel)
+
+
+def _cell(gates: jax.Array, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
+    write, keep, content, read = jnp.split(gates, 4, axis=-1)
+    memory = jax.nn.sigmoid(keep) * memory + jax.nn.sigmoid(write) * jnp.tanh(content)
+    return jax.nn.sigmoid(read) * jnp.tanh(memory), memory
+
+
+def _times(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
+
+
+@jax.custom_vjp
+def _recur(projected: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _forward(projected, kernel)[0]
+
+
+def _forward(projected: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Saved]:
+    def step(carry: tuple[jax.Array, jax.Array], given: jax.Array) -> tuple[tuple, tuple]:
+        gates = given + _times(carry[0], kernel)
+        state, memory = _cell(gates, carry[1])
+        return (state, memory), (state, gates, carry[1])
+
+    zeros = jnp.zeros((projected.shape[1], len(kernel)), jnp.float32)
+    _, (states, gates, memories) = jax.lax.scan(step, (zeros, zeros), projected)
+    return states, (states, gates, memories, kernel)
+
+
+def _backward(saved: _Saved, d_states: jax.Array) -> tuple[jax.Array, jax.Array]:
+    states, gates, memories, kernel = saved
+    transposed = kernel.T
+
+    def step(carry: tuple[jax.Array, jax.Array], given: tuple) -> tuple[tuple, jax.Array]:
+        d_state, *cell_inputs = given
+        d_gates, d_memory = jax.vjp(_cell, *cell_inputs)[1]((d_state + carry[0], carry[1]))
+        return (_times(d_gates, transposed), d_memory), d_gates
+
+    zeros = jnp.zeros_like(states[0])
+    _, d_gates = jax.lax.scan(step, (zeros, zeros), (d_states, gates, memories), reverse=True)
+    before = states[:-1].reshape(-1, len(kernel))
+    d_kernel = _times(before.T, d_gates[1:].reshape(-1, kernel.shape[1]).astype(kernel.dtype))
+    return d_gates, d_kernel.astype(kernel.dtype)
+
+
+_recur.defvjp(_forward, _backward)

@@ -1,0 +1,77 @@
+"""A ResNet for extracting features. Its batch norms are folded into the convolutions."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclasses.dataclass(frozen=True)
+class ResNetConfig:
+    """Named as in transformers."""
+
+    embedding_size: int
+    hidden_sizes: tuple[int, ...]
+    depths: tuple[int, ...]
+    layer_type: str
+    downsample_in_first_stage: bool = False
+    downsample_in_bottleneck: bool = False
+
+    def build(self, rngs: nnx.Rngs) -> "ResNet":
+        return ResNet(self, rngs)
+
+
+def _convolution(inputs: int, outputs: int, size: int, stride: int, rngs: nnx.Rngs) -> nnx.Conv:
+    return nnx.Conv(inputs, outputs, (size, size), stride, padding=size // 2, rngs=rngs)
+
+
+class Block(nnx.Module):
+    def __init__(
+        self, config: ResNetConfig, inputs: int, outputs: int, stride: int, rngs: nnx.Rngs
+    ) -> None:
+        narrow = outputs // 4
+        first, second = (stride, 1) if config.downsample_in_bottleneck else (1, stride)
+        shapes = {
+            "basic": [(inputs, outputs, 3, stride), (outputs, outputs, 3, 1)],
+            "bottleneck": [
+                (inputs, narrow, 1, first),
+                (narrow, narrow, 3, second),
+                (narrow, outputs, 1, 1),
+            ],
+        }[config.layer_type]
+        self.layer = nnx.List([_convolution(*shape, rngs) for shape in shapes])
+        reshapes = inputs != outputs or stride != 1
+        self.shortcut = _convolution(inputs, outputs, 1, stride, rngs) if reshapes else None
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shortcut = x if self.shortcut is None else self.shortcut(x)
+        *inner, last = self.layer
+        for convolution in inner:
+            x = jax.nn.relu(convolution(x))
+        return jax.nn.relu(last(x) + shortcut)
+
+
+class ResNet(nnx.Module):
+    def __init__(self, config: ResNetConfig, rngs: nnx.Rngs) -> None:
+        self.stem = _convolution(3, config.embedding_size, 7, 2, rngs)
+        self.stages: nnx.List = nnx.List()
+        inputs = config.embedding_size
+        for number, (outputs, depth) in enumerate(
+            zip(config.hidden_sizes, config.depths, strict=True)
+        ):
+            stride = 2 if number or config.downsample_in_first_stage else 1
+            rest = [Block(config, outputs, outputs, 1, rngs) for _ in range(depth - 1)]
+            self.stages.append(nnx.List([Block(config, inputs, outputs, stride, rngs), *rest]))
+            inputs = outputs
+
+    def __call__(self, pixels: jax.Array) -> jax.Array:
+        """RGB bytes [B, H, W, 3] give the pooled features before the classifier."""
+        x = (pixels / 255 - jnp.array(_IMAGENET_MEAN)) / jnp.array(_IMAGENET_STD)
+        x = nnx.max_pool(jax.nn.relu(self.stem(x)), (3, 3), (2, 2), ((1, 1), (1, 1)))
+        for stage in self.stages:
+            for block in stage:
+                x = block(x)
+        return x.mean((1, 2))

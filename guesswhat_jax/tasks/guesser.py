@@ -1,0 +1,26 @@
+"""The stand-alone guesser's one objective, "guess"."""
+
+import dataclasses
+
+import jax
+from flax import nnx
+
+from guesswhat_jax.models.guesser import Guesser, GuesserConfig
+from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.tasks.task import Loss, cross_entropy
+
+
+@dataclasses.dataclass(frozen=True)
+class GuesserTask:
+    config: GuesserConfig
+
+    def build(self, rngs: nnx.Rngs) -> Guesser:
+        return Guesser(self.config, rngs)
+
+    def loss(
+        self, model: Guesser, objective: str, batch: Batch, length: int, key: jax.Array
+    ) -> Loss:
+        return cross_entropy(model.candidate_logits(batch, length, key), batch["target"])
+
+    def predict(self, model: Guesser, objective: str, batch: Batch, length: int) -> jax.Array:
+        return jax.nn.log_softmax(model.candidate_logits(batch, length))
