@@ -29,9 +29,9 @@ class Regions:
         return {name: values[rows, :width] for name, values in REGION_ARRAYS.items()}
 
 
-def questioner_params():
-    params = random_params(QUESTIONER)
-    params["token_bias"][[TOKENS.sep, TOKENS.stop]] += 2.5  # So that questions and games end.
+def questioner_params(seed, eagerness):
+    params = random_params(QUESTIONER, seed)
+    params["token_bias"][[TOKENS.sep, TOKENS.stop]] += eagerness  # To end questions and games.
     return params
 
 
@@ -39,18 +39,24 @@ def predictor(task, params, batch_size=8):
     return Predictor(task, stacked(params), Devices(), batch_size)
 
 
-def played(decoding, games=range(GAMES), batch_size=8, seed=0):
+def played(decoding, games=range(GAMES), batch_size=8, seed=0, model=(0, 2.5)):
     games = np.array(games)
     oracle = predictor(OracleTask(MODEL), random_params(OracleTask(MODEL), 1), batch_size)
     answerer = oracle_answerer(oracle, Regions(), games, SCENES["target"][games])
     view = View(Regions(), Regions(), games, game_keys(seed, games))
     return play(
-        predictor(QUESTIONER, questioner_params(), batch_size), MODEL, view, answerer, decoding, 3
+        predictor(QUESTIONER, questioner_params(*model), batch_size),
+        MODEL,
+        view,
+        answerer,
+        decoding,
+        3,
     )
 
 
-def test_greedy_games_equal_a_slow_uncached_player():
-    games, params, steps = played(Decoding()), questioner_params(), np.arange(5)
+@pytest.mark.parametrize("model", [(0, 0.5), (3, 1.5)], ids=["varied_words", "varied_turns"])
+def test_greedy_games_equal_a_slow_uncached_player(model):
+    games, params, steps = played(Decoding(), model=model), questioner_params(*model), np.arange(5)
     oracle = OracleTask(MODEL)
     token_logits = jax.jit(
         lambda batch, prefix: bind(QUESTIONER, params).masked_question_logits(batch, prefix, 40)
@@ -77,7 +83,7 @@ def test_greedy_games_equal_a_slow_uncached_player():
             batch["questions"][0, turn] = question[0]
         np.testing.assert_array_equal(games.questions[game], batch["questions"][0])
         np.testing.assert_array_equal(games.answers[game], batch["answers"][0])
-    assert (games.answers != ABSENT).any()
+    assert len(np.unique(games.questions, axis=0)) > 1
 
 
 def test_a_games_randomness_is_its_own():

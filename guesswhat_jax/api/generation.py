@@ -29,7 +29,8 @@ def generate(
     """With a folder of `images`, colours are read from their pixels."""
     if games_per_image < 1:
         raise UsageError("--games_per_image must be at least 1")
-    if out.exists():  # It may hold the only copy of real games.
+    if out.exists() and not (out.is_file() and out.stat().st_size == 0):
+        # It may hold the only copy of real games.
         raise InputError(out, "this already exists: remove it, or choose another name")
     instances = read_instances(scenes)
     if not instances.scenes:
