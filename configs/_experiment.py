@@ -8,6 +8,7 @@ def experiment(source: str, **stages: ConfigDict) -> ConfigDict:
     """`source` is where games come from: "data", "scenes" or "built_in".
 
     Stages run in the order given. A stage's `oracle` and `init.run` may name an earlier stage.
+    A VQA or probe stage that is given no questions or attributes is skipped.
     """
     config = ConfigDict()
     config.task = "experiment"
@@ -29,6 +30,8 @@ def experiment(source: str, **stages: ConfigDict) -> ConfigDict:
     # Games for new objects and for held-out phrasings. Unset: all. The test split is never sampled.
     config.evaluation.sample = placeholder(int)
     config.evaluation.games = ()  # More files of dialogues to score each guesser on.
+    config.evaluation.compguesswhat = ""  # A folder with its test and zero-shot games, to play.
+    config.paper_tables = False  # Also writes the SPIEL paper's tables.
     config.tables = ConfigDict()  # Titles, and the ensembles to show under each. Empty: one of all.
 
     for name, stage in stages.items():

@@ -5,8 +5,8 @@ from ml_collections import ConfigDict
 from configs._stage import stage
 
 
-def small_stages(size: str) -> dict[str, ConfigDict]:
-    stages = {task: stage(task) for task in ("oracle", "questioner", "spiel")}
+def small_stages(size: str, *more: str) -> dict[str, ConfigDict]:
+    stages = {task: stage(task) for task in ("oracle", "questioner", "spiel", *more)}
     for config in stages.values():
         config.model.size = size
         config.train.optimiser = "muon"

@@ -8,6 +8,7 @@ _COMMON = {
     "max_turns": 18,
     "max_question_tokens": 20,
     "max_regions": 36,
+    "vlp_layout": False,  # The regions and segments of VLP's checkpoint. init.vlp turns it on.
 }
 _AIDS = ("turn_embeddings", "relative_geometry", "label_words")  # See docs/architecture.md.
 _AS_IN_THE_PAPER = _COMMON | {"dropout": 0.1} | dict.fromkeys(_AIDS, False)
@@ -27,7 +28,7 @@ LXMERT_BASE = {
 
 
 def stage(task: str) -> ConfigDict:
-    """`task` is "oracle", "questioner", "spiel" or "guesser"."""
+    """`task` is "oracle", "questioner", "spiel", "vqa", "probe" or "guesser"."""
     config = ConfigDict()
     config.task = task
     config.data = ""  # A prepared dataset.
@@ -40,7 +41,7 @@ def stage(task: str) -> ConfigDict:
     config.vocabulary_size = 8000  # The most pieces that a trained tokenizer gets.
 
     config.init = ConfigDict()
-    config.init.run = ""  # A run to start from. A guesser takes only its encoder.
+    config.init.run = ""  # A run to start from. Models of another task take its encoder.
 
     train = config.train = ConfigDict()
     train.epochs = 20.0
@@ -70,7 +71,8 @@ def stage(task: str) -> ConfigDict:
     config.inference_batch_size = 256
     # What --dry_run takes the data to be when it is given none.
     config.assumed = ConfigDict()
-    config.assumed.update(words=28996, feature_size=2048, classes=1600, image_size=2048, labels=80)
+    config.assumed.update(words=28996, feature_size=2048, classes=1600, image_size=2048)
+    config.assumed.update(labels=80, outputs=6082 if task == "probe" else 1484)
 
     (_guesser_settings if task == "guesser" else _vlp_settings)(config)
     return config.lock()
@@ -79,12 +81,13 @@ def stage(task: str) -> ConfigDict:
 def _vlp_settings(config: ConfigDict) -> None:
     task, train = config.task, config.train
     config.init.bert = ""  # A hub name or folder. "auto" is bert-base-cased for a base model.
+    config.init.vlp = ""  # VLP's released checkpoint file. It takes the place of "auto".
     # `size` names a row of MODEL_SIZES, or is empty for init.run's. Any field set here overrides.
     config.model = _unset(MODEL_SIZES["base"])
     config.model.size = "base"
     config.noise = ConfigDict({"unknown_words": 0.0})  # See guesswhat_jax/tasks/noise.py.
 
-    if task != "oracle":
+    if task in ("questioner", "spiel"):
         config.oracle = ""  # The run that this Questioner plays with. If empty: init.run's.
         config.max_turns = 10  # In play.
         config.noise.decided_answers = 0.0
@@ -101,6 +104,23 @@ def _vlp_settings(config: ConfigDict) -> None:
         spiel.games_per_round = placeholder(int)  # Unset: as many as the generator has.
         spiel.top_p = 0.9
         spiel.extra_scenes = ()  # COCO instances files to play on, beside the training images.
+        spiel.tdiuc = ""  # TDIUC's folder, to play on its images too. Its questions are not used.
+
+    if task == "vqa":
+        config.model.size = ""
+        config.tdiuc = ""  # The folder that has Questions and Annotations.
+        config.answer_key = ""  # If empty, the answers are the commonest in training.
+        config.max_answers = 3000
+        config.validation_share = 0.05  # Of the training images.
+        config.scenes = ()  # Without detections: COCO instances files for images that no game has.
+        config.question_only = False  # A baseline that sees no regions.
+
+    if task == "probe":
+        config.model.size = ""
+        config.attributes = (
+            ""  # CompGuessWhat?!'s folder, or a JSON file of attributes by category.
+        )
+        train.freeze_encoder = True
 
 
 def _guesser_settings(config: ConfigDict) -> None:

@@ -10,13 +10,15 @@ from configs._from_scratch import small_stages
 
 
 def get_config() -> ConfigDict:
-    config = experiment("built_in", **small_stages("tiny"))
+    config = experiment("built_in", **small_stages("tiny", "vqa"))
     config.evaluation.sample = 1000
     config.oracle.train.update(steps=1500, validate_every=750, length_buckets=1)
-    config.questioner.train.update(steps=2000, validate_every=1000, length_buckets=2)
-    config.spiel.train.update(steps=300, validate_every=150, length_buckets=2)
+    config.questioner.train.update(steps=1600, validate_every=800, length_buckets=2)
+    config.spiel.train.update(steps=200, validate_every=100, length_buckets=2)
     config.spiel.spiel.games_per_round = 2000
+    config.vqa.init.run, config.vqa.model.size = "spiel", ""
+    config.vqa.train.update(steps=500, validate_every=500, length_buckets=1)
     config.ensemble.candidates = "category+visual+spatial"
-    config.ensemble.model.encoder = "vlstm"
-    config.ensemble.train.update(steps=500, validate_every=250, length_buckets=1)
+    config.ensemble.model.update(encoder="vlstm", lstm_width=64, width=64)
+    config.ensemble.train.update(steps=600, validate_every=300, length_buckets=2)
     return config

@@ -1,23 +1,43 @@
-"""The SPIEL paper's systems at BERT-base size: the Oracle, VLP-SL, SPIEL-gs and SPIEL-gm.
+"""The SPIEL paper's systems at BERT-base size, and its four tables. docs/transfer.md explains it.
 
-guesswhat experiment --config spiel_paper --config.data=DATA --workdir runs/spiel_paper
+guesswhat experiment --config spiel_paper --config.data=DATA --workdir runs/spiel_paper \
+    --config.vlp=model.30.bin --config.tdiuc=TDIUC --config.attributes=ATTRIBUTES \
+    --config.evaluation.compguesswhat=COMPGUESSWHAT
+
+Only the data is required. A setting of `spiel`, `vqa` or `probe` reaches its sister stages.
 """
 
 from ml_collections import ConfigDict
 
-from configs import oracle, questioner, spiel
-from configs._experiment import experiment
+from configs import oracle, probe, questioner, spiel, vqa
+from configs._experiment import experiment, following
 
 
 def get_config() -> ConfigDict:
-    config = experiment(
-        "data",
-        oracle=oracle.get_config(),
-        questioner=questioner.get_config(),
-        spiel=spiel.get_config(),
-        spiel_gm=spiel.get_config(),
+    stages = {"oracle": oracle.get_config(), "questioner": questioner.get_config()}
+    stages["questioner"].oracle = "oracle"
+    stages["spiel"] = spiel.get_config()
+    stages["spiel"].init.run = "questioner"
+    stages["spiel_gm"] = following(stages["spiel"])
+    stages["spiel_gm"].spiel.variant = "gm"
+    for task, module in (("probe", probe), ("vqa", vqa)):
+        stages[task] = module.get_config()
+        stages[task].init.run = "spiel"
+        for origin in ("questioner", "spiel_gm"):
+            stages[f"{task}_{origin}"] = following(stages[task])
+            stages[f"{task}_{origin}"].init.run = origin
+    # The paper's VLP+CC starts where the Questioner does, and never plays.
+    baseline = stages["vqa_pretrained"] = following(stages["vqa"])
+    baseline.init, baseline.model = (
+        following(stages["questioner"].init),
+        following(stages["questioner"].model),
     )
-    config.questioner.oracle = "oracle"
-    config.spiel.init.run = config.spiel_gm.init.run = "questioner"
-    config.spiel_gm.spiel.variant = "gm"
+
+    config = experiment("data", **stages)
+    config.paper_tables = True
+    with config.unlocked():
+        config.update(vlp="", tdiuc="", attributes="")
+    config.oracle.init.vlp = config.questioner.init.vlp = config.get_oneway_ref("vlp")
+    config.vqa.tdiuc = config.spiel.spiel.tdiuc = config.get_oneway_ref("tdiuc")
+    config.probe.attributes = config.get_oneway_ref("attributes")
     return config

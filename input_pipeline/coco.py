@@ -20,10 +20,10 @@ class Instances:
     skipped: dict[str, int]  # What cannot be played on, counted by reason.
 
 
-def read_instances(path: Path) -> Instances:
+def read_instances(path: Path, fewest_objects: int = 2) -> Instances:
     document = files.read_json(path)
-    categories = _by_id(path, document, "categories", _category)
-    images = _by_id(path, document, "images", _empty_scene)
+    categories = by_id(path, document, "categories", _category)
+    images = by_id(path, document, "images", _empty_scene)
     objects: dict[str, list[Candidate]] = {image_id: [] for image_id in images}
     skipped = Counter[str]()
 
@@ -50,8 +50,8 @@ def read_instances(path: Path) -> Instances:
     parse_each(path, document, "annotations", add_annotation)
     scenes = []
     for image_id, found in objects.items():
-        if len(found) < 2:
-            skipped["images_with_under_2_objects"] += 1
+        if len(found) < fewest_objects:
+            skipped[f"images_with_under_{fewest_objects}_objects"] += 1
         elif len(found) > MAX_OBJECTS:
             skipped[f"images_with_over_{MAX_OBJECTS}_objects"] += 1
         else:
@@ -66,7 +66,7 @@ def parse_each(
     try:
         records = fields.items(document, section)
     except RecordError as error:
-        raise InputError(path, f"not a COCO instances file: {error}") from None
+        raise InputError(path, f"not the kind of file that was expected: {error}") from None
     parsed = []
     for index, record in enumerate(records):
         try:
@@ -77,15 +77,15 @@ def parse_each(
     return parsed
 
 
-def _by_id(
-    path: Path, document: Any, section: str, parse: Callable[[Any], _Parsed]
+def by_id(
+    path: Path, document: Any, section: str, parse: Callable[[Any], _Parsed], name: str = "id"
 ) -> dict[str, _Parsed]:
     parsed: dict[str, _Parsed] = {}
 
     def add(record: Any) -> None:
-        key = fields.identifier(record, "id")
+        key = fields.identifier(record, name)
         if key in parsed:
-            raise RecordError(f"id {key} is used twice")
+            raise RecordError(f"{name} {key} is used twice")
         parsed[key] = parse(record)
 
     parse_each(path, document, section, add)

@@ -1,6 +1,7 @@
 """Region features on disk: once per image, in half precision, read through memory maps."""
 
 import contextlib
+import dataclasses
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from tqdm import tqdm
 from input_pipeline import files
 from input_pipeline.errors import InputError, some_of
 from input_pipeline.ragged import Ragged
-from input_pipeline.records import Scene
+from input_pipeline.records import Candidate, Scene
 from input_pipeline.region_files import FeatureSource, scene_keys
 
 _DTYPES = {"boxes": "<f4", "features": "<f2", "class_ids": "<i2", "class_scores": "<f2"}
@@ -110,6 +111,21 @@ class FeatureStore:
             regions[chunk] = options[np.arange(len(options)), iou.argmax(1)]
             overlaps[chunk] = iou.max(1)
         return regions, overlaps
+
+    def with_detected_objects(
+        self, scenes: Sequence[Scene], limit: int, path: Path | str
+    ) -> list[Scene]:
+        """For images that have no gold boxes. Sizes become 1 by 1, as the boxes are fractions."""
+        found = []
+        for scene, row in zip(scenes, self.rows(scenes, path), strict=True):
+            start, count = self.regions.starts[row], min(self.regions.counts[row], limit)
+            corners = self.arrays["boxes"][start : start + count].tolist()
+            objects = tuple(
+                Candidate(f"detection {n}", "", 0, (left, top, right - left, bottom - top))
+                for n, (left, top, right, bottom) in enumerate(corners)
+            )
+            found.append(dataclasses.replace(scene, width=1.0, height=1.0, objects=objects))
+        return found
 
     def _row(self, scene: Scene) -> int:
         return next((self._rows[key] for key in scene_keys(scene) if key in self._rows), -1)

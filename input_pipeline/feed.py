@@ -30,6 +30,12 @@ class Examples:
     def __len__(self) -> int:
         return len(self.lengths)
 
+    def part(self, start: int, stop: int) -> "Examples":
+        def gather(rows: np.ndarray, width: int) -> Arrays:
+            return self.gather(start + rows, width)
+
+        return Examples(self.lengths[start:stop], self.regions[start:stop], gather)
+
 
 class Objective(NamedTuple):
     examples: Examples

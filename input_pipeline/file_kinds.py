@@ -17,6 +17,8 @@ def file_kind(path: Path) -> str:
     if not start.startswith("{"):
         line, _ = next(files.read_lines(path))
         raise InputError(path, "not JSON lines of games, a COCO file or a feature TSV", line)
+    if re.search(r'"question_id"\s*:', start):
+        return "tdiuc_annotations" if re.search(r'"annotations"\s*:', start) else "tdiuc_questions"
     if re.search(r'"(qas|objects|object_id|target_id|status)"\s*:', start) and not re.search(
         r'"(images|annotations|categories)"\s*:', start
     ):

@@ -93,6 +93,13 @@ def replacing(path: Path) -> Iterator[Path]:
         shutil.rmtree(staging)
 
 
+def plain_or_gzipped(path: Path) -> Path:
+    for option in (path, path.with_name(f"{path.name}.gz")):
+        if option.is_file():
+            return option
+    raise InputError(path.parent, f"found neither {path.name} nor {path.name}.gz")
+
+
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

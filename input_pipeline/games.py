@@ -38,6 +38,18 @@ def write_games(path: Path, games: Iterable[Game]) -> None:
     files.write_json_lines(path, map(official_layout, games))
 
 
+def select(
+    games: Sequence[Game], statuses: Sequence[str], most_turns: int | None = None
+) -> tuple[list[Game], dict[str, Any]]:
+    """The games that pass, and a report of the filter with what it dropped."""
+    of_status = [game for game in games if game.status in statuses]
+    kept = [game for game in of_status if most_turns is None or len(game.turns) <= most_turns]
+    report = {"statuses": list(statuses), "games_of_other_statuses": len(games) - len(of_status)}
+    if most_turns is not None:
+        report |= {"most_turns": most_turns, "games_with_more_turns": len(of_status) - len(kept)}
+    return kept, report
+
+
 def parse_game(record: Any, known_scenes: dict[Scene, Scene]) -> Game:
     scene = parse_scene(record)
     return Game(

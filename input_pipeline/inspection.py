@@ -1,9 +1,10 @@
 """Reads all of a file, and reports what it holds."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from input_pipeline import extracted
+from input_pipeline import extracted, tdiuc
 from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
 from input_pipeline.file_kinds import file_kind
@@ -23,6 +24,8 @@ def inspect(path: Path) -> dict[str, Any]:
         "coco_instances": _instances,
         "detection_results": _detection_results,
         "region_features": _region_features,
+        "tdiuc_questions": _tdiuc_questions,
+        "tdiuc_annotations": _tdiuc_annotations,
     }
     kind = file_kind(path)
     return {"kind": kind, **readers[kind](path)}
@@ -30,6 +33,16 @@ def inspect(path: Path) -> dict[str, Any]:
 
 def _games(path: Path) -> dict[str, Any]:
     return summarise(read_games(path))
+
+
+def _tdiuc_questions(path: Path) -> dict[str, Any]:
+    images = [image_id for _, image_id in tdiuc.read_questions(path).values()]
+    return {"questions": len(images), "images": len(set(images))}
+
+
+def _tdiuc_annotations(path: Path) -> dict[str, Any]:
+    _, types, answers = zip(*tdiuc.read_annotations(path).values(), strict=True)
+    return {"questions": len(types), "answers": len(set(answers)), "types": dict(Counter(types))}
 
 
 def _detection_results(path: Path) -> dict[str, Any]:

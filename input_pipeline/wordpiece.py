@@ -1,5 +1,6 @@
 """WordPiece tokenization: from a hub name, a folder, or a vocabulary trained on the questions."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -46,12 +47,7 @@ class WordPiece:
         """The commonest words and endings. The library's trainer breaks ties at random."""
         from transformers import BertTokenizer
 
-        backend = BertTokenizer(do_lower_case=True).backend_tokenizer
-        counts = Counter[str]()
-        for question, count in Counter(questions).items():
-            normalised = backend.normalizer.normalize_str(question)
-            for word, _ in backend.pre_tokenizer.pre_tokenize_str(normalised):
-                counts[word] += count
+        counts = _word_counts(BertTokenizer(do_lower_case=True).backend_tokenizer, questions)
         pieces = [*SPECIAL_TOKENS.values(), *_pieces(counts)][:size]
         vocabulary = {piece: index for index, piece in enumerate(pieces)}
         return cls(BertTokenizer(vocab=vocabulary, do_lower_case=True).backend_tokenizer)
@@ -59,6 +55,14 @@ class WordPiece:
     @classmethod
     def load(cls, path: Path) -> "WordPiece":
         return cls(Tokenizer.from_file(str(path)))
+
+    def extended(self, questions: Iterable[str], size: int) -> "WordPiece":
+        """With the commonest words that it cannot spell, up to `size`. No id changes."""
+        counts, unknown = _word_counts(self._tokenizer, questions), [self.special_ids["unk"]]
+        new = [word for word in _by_count(counts) if self.pieces(word) == unknown]
+        document = json.loads(self._tokenizer.to_str())
+        document["model"]["vocab"] |= zip(new, range(self.size, size), strict=False)
+        return WordPiece(Tokenizer.from_str(json.dumps(document)))
 
     def save(self, path: Path) -> None:
         files.write_lines(path, [self._tokenizer.to_str()])
@@ -89,9 +93,22 @@ class WordPiece:
         return text.replace(" ' ", "'").replace(" - ", "-")
 
 
+def _word_counts(tokenizer: Any, questions: Iterable[str]) -> Counter[str]:
+    counts = Counter[str]()
+    for question, count in Counter(questions).items():
+        normalised = tokenizer.normalizer.normalize_str(question)
+        for word, _ in tokenizer.pre_tokenizer.pre_tokenize_str(normalised):
+            counts[word] += count
+    return counts
+
+
+def _by_count(counts: Counter[str]) -> list[str]:
+    return sorted((word for word in counts if counts[word] > 1), key=lambda w: (-counts[w], w))
+
+
 def _pieces(counts: Counter[str]) -> list[str]:
     """Endings that many words take, then words seen twice, less the rare ones that inflect."""
-    words = sorted((w for w in counts if counts[w] > 1), key=lambda word: (-counts[word], word))
+    words = _by_count(counts)
     known = set(words)
     splits = {
         word: [word[-size:] for size in (1, 2, 3) if len(word) > size + 2 and word[:-size] in known]

@@ -24,10 +24,10 @@ TINY_EXPERIMENT = [
     f"--config.{setting}"
     for setting in [
         *(f"images.{split}={n}" for split, n in (("train", 60), ("valid", 13), ("test", 17))),
-        *(f"{s}.model.{k}={v}" for s in ("oracle", "questioner") for k, v in TINY_MODEL.items()),
+        *(f"oracle.model.{key}={value}" for key, value in TINY_MODEL.items()),
         *(
             f"{stage}.train.{setting}"
-            for stage in ("oracle", "questioner", "spiel", "ensemble")
+            for stage in ("oracle", "questioner", "spiel", "vqa", "ensemble")
             for setting in (
                 "steps=8",
                 "validate_every=4",
@@ -41,6 +41,7 @@ TINY_EXPERIMENT = [
         "spiel.spiel.games_per_round=16",
         "evaluation.sample=17",
         "ensemble.members=3",
+        "vqa.validation_share=0.2",
         "control=true",
     ]
 ]

@@ -38,7 +38,7 @@ def test_the_encoder_and_generator_match_transformers_on_real_weights(tmp_path, 
     zeros = {
         name: np.zeros(leaf.shape, np.float32) for name, leaf in parameter_shapes(task).items()
     }
-    params = zeros | load_bert(NAME, config, tokenizer.pieces)
+    params = zeros | load_bert(NAME, config, tokenizer.pieces).params
     # BERT has no regions and no answer tokens, so the sequences hold neither.
     batch = {
         "present": np.zeros((2, 1), bool),

@@ -86,7 +86,7 @@ def test_lxmert_matches_transformers_through_the_loader(lxmert, saved_as):
     config = LxmertConfig(words=50, feature_size=32, dropout=0.1, **published_sizes(name))
     run = jax.jit(lambda params, *inputs: bind(Module(Lxmert, (config,)), params)(*inputs))
     inputs = [theirs[key] for key in ("tokens", "features", "boxes", "present")]
-    pooled, words, regions = jax.device_get(run(load_lxmert(name, config), *inputs))
+    pooled, words, regions = jax.device_get(run(load_lxmert(name, config).params, *inputs))
     np.testing.assert_allclose(pooled, theirs["pooled_output"], atol=1e-4, rtol=0)
     for ours, key, real in ((words, "language", inputs[0] >= 0), (regions, "vision", inputs[3])):
         np.testing.assert_allclose(ours[real], theirs[f"{key}_output"][real], atol=1e-4, rtol=0)

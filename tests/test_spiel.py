@@ -13,6 +13,8 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.self_play import SelfPlay
 from guesswhat_jax.api.training import train
 from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
+from input_pipeline import tdiuc
+from input_pipeline.dataset import Dataset
 from input_pipeline.toy_scenes import toy_instances
 
 
@@ -105,6 +107,20 @@ def test_validation_and_test_images_are_never_played_even_as_extra_scenes(study,
     self_play = SelfPlay(*stage(study, extra_scenes=[str(extra)]), cap=10)
     assert {int(scene.image_id) for scene in self_play.scenes} == set(range(60))
     assert self_play.counts["validation_and_test_images_left_out"] == 30
+
+
+def test_tdiucs_other_images_are_played_on_their_detections(study, monkeypatch):
+    run, dataset = stage(study, tdiuc=str(study / "games" / "questions"))
+    splits = {"train": dataset.games("train")[:20], "valid": [], "test": dataset.games("test")[:7]}
+    monkeypatch.setattr(Dataset, "games", lambda self, split: splits[split])
+    monkeypatch.setattr(tdiuc, "read_annotations", None)  # Answers are never read.
+    self_play = SelfPlay(run, dataset, cap=10)
+    assert (self_play.counts["extra_images"], self_play.counts["tdiuc_test_images_played"]) == (
+        60,
+        10,
+    )
+    last, store = self_play.scenes[-1], dataset.regions.stores["detections"]
+    assert len(last.objects) == store.regions.counts[store.rows([last], "")]
 
 
 def test_the_oracle_stays_fixed_and_selection_is_on_validation_gameplay(study):

@@ -19,6 +19,7 @@ from helpers import (
 
 from guesswhat_jax.api.run_setup import only_writer
 from guesswhat_jax.api.settings import load_config
+from input_pipeline.games import read_games
 from input_pipeline.records import SPLITS
 from input_pipeline.toy_scenes import toy_instances
 
@@ -94,7 +95,7 @@ def test_a_run_on_annotated_boxes_needs_only_its_own_folder(tmp_path):
             scenes / f"instances_{split}.json",
             [toy_instances(range(20 * number, 20 * number + 20), 0)],
         )
-    tiny = [flag for flag in TINY_EXPERIMENT if "images." not in flag]
+    tiny = [flag for flag in TINY_EXPERIMENT if "images." not in flag and "vqa." not in flag]
     run_command(
         "experiment",
         "--config",
@@ -125,6 +126,13 @@ def test_a_run_on_annotated_boxes_needs_only_its_own_folder(tmp_path):
             40,
             2.5,
         )
+    zero_shot = ROOT.parent / "shared" / "data" / "compguesswhat"
+    for path in zero_shot.glob("*d_*.jsonl.gz"):  # Where the real files are at hand.
+        run_command("eval", "--workdir", run, "--games", path, "--out", tmp_path / "out", "--play")
+        rows = read_rows(tmp_path / "out" / "predictions.jsonl")
+        assert [row["candidate_ids"] for row in rows] == [
+            [c.id for c in game.scene.objects] for game in read_games(path)
+        ]
     assert "give it with --data" in command_error(
         "eval", "--workdir", run, "--out", tmp_path / "out"
     )

@@ -60,7 +60,7 @@ class Agent:
 
     def beliefs(self, game: Record) -> dict[int | str, float]:
         """The probability that each object is the target, by id."""
-        self._require(not self._run.is_oracle, "guess")
+        self._require(self._run.guesses, "guess")
         encoded = encode([_without_target(game)], self._run, self._regions, _ORIGIN)
         probabilities = np.exp(predict(self._predictor, "guess", encoded.guessing()))[0].mean(0)
         ids = [written_id(candidate.id) for candidate in encoded.games[0].scene.objects]

@@ -1,19 +1,47 @@
 """What a stage learns from: its objectives, their proportions, and the batches of each step."""
 
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
+from ml_collections import ConfigDict
 
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.runs import Run
-from guesswhat_jax.api.selection import encode, select
+from guesswhat_jax.api.selection import encode
 from guesswhat_jax.api.self_play import SelfPlay
+from guesswhat_jax.api.validation import Validation
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.loop import Steps
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
+from input_pipeline.games import select
+
+
+class Lesson(Protocol):
+    """What the trainer is given of a stage's data."""
+
+    summary: dict[str, Any]
+    examples_per_epoch: int
+
+    def steps(self, seeds: range, start: int, stop: int, params: Params) -> Steps: ...
+
+    def validate(self, params: Params) -> dict[str, np.ndarray]: ...
+
+
+def one_objective_steps(
+    config: ConfigDict, name: str, examples: Examples, seeds: range, start: int, stop: int
+) -> Steps:
+    objective = Objective(examples, 1, plan_shapes(examples, config.train.length_buckets))
+    orders = [[seed] for seed in seeds]
+    return Feed({name: objective}, config.train.batch_size, [config.schedule_seed], orders).steps(
+        start, stop
+    )
 
 
 class Curriculum:
+    """The lesson of a stage that learns from games."""
+
     def __init__(self, run: Run, dataset: Dataset) -> None:
         config = self._config = run.config
         mixed = config.task == "spiel" and config.spiel.variant == "gm"
@@ -38,6 +66,7 @@ class Curriculum:
             name: plan_shapes(each, config.train.length_buckets) for name, each in examples.items()
         }
 
+        self._validation = Validation(run, dataset)
         self._self_play = SelfPlay(run, dataset, len(games)) if config.task == "spiel" else None
         if self._self_play:
             self.summary["self_play"] = self._self_play.counts
@@ -60,6 +89,9 @@ class Curriculum:
             objectives, config.train.batch_size, (config.schedule_seed, spiel_round), orders
         )
         return feed.steps(start, stop)
+
+    def validate(self, params: Params) -> dict[str, np.ndarray]:
+        return self._validation(params)
 
     def _weights(self, examples: dict[str, Examples]) -> dict[str, float]:
         if len(examples) == 1:

@@ -9,46 +9,55 @@ from guesswhat_jax.api import scoring
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.api.runs import Run
-from guesswhat_jax.api.selection import encode, sample, select
+from guesswhat_jax.api.selection import encode, sample
+from guesswhat_jax.api.transfer_evaluation import evaluate_transfer
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.play.decoding import Decoding
 from guesswhat_jax.play.games import oracle_answerer, play
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline import files
 from input_pipeline.dataset import games_checksum
-from input_pipeline.games import read_games, write_games
+from input_pipeline.games import read_games, select, write_games
 from input_pipeline.records import STATUSES, Game
 
 METRICS, PREDICTIONS, PLAYED = "metrics.json", "predictions.jsonl", "played_games.jsonl"
+OFFICIAL_ANSWERS = "predictions.json"
 
 
 def evaluate(workdir: Path, out: Path, request: Request) -> dict[str, Any]:
     """Returns what it writes to `metrics.json`."""
     run = Run.open(workdir)
     _check(run, request, out)
-    games, origin, protocol = _choose_games(run, request)
-    encoded = encode(games, run, run.regions(request.data), origin)
-    predictor = run.predictor(request.batch_size)
+    transfers = run.config.task in ("vqa", "probe")
+    scored, protocol = (evaluate_transfer if transfers else _evaluate_games)(run, request)
     protocol |= {"regions": run.record["regions"], "run": run.identity, "seed": request.seed}
-    if isinstance(encoded, EncodedGames) and request.play:
-        scored, rules = _play(run, predictor, encoded, request)
-        protocol |= rules
-    else:
-        if isinstance(encoded, EncodedGames) and run.is_oracle:
-            scored = scoring.score_answers(predictor, encoded)
-        else:
-            scored = scoring.score_dialogues(predictor, encoded)
-        max_turns = None if run.is_oracle else run.config.model.get("max_turns")
-        protocol |= {"max_turns": max_turns, "decoding": None, "oracle": None}
-        protocol["text"] = encoded.text_counts()
-
     metrics = scored.metrics | {"protocol": protocol}
     (out / METRICS).unlink(missing_ok=True)  # Written last, so that it vouches for the others.
     files.write_json_lines(out / PREDICTIONS, scored.predictions)
     if request.play:
         write_games(out / PLAYED, scored.played)
+    if run.config.task == "vqa":
+        files.write_json_lines(out / OFFICIAL_ANSWERS, [scored.predictions])
     files.write_json(out / METRICS, metrics)
     return metrics
+
+
+def _evaluate_games(run: Run, request: Request) -> tuple[scoring.Scored, dict[str, Any]]:
+    if request.labels:
+        raise UsageError("--labels goes with a VQA or probe run")
+    games, origin, protocol = _choose_games(run, request)
+    encoded = encode(games, run, run.regions(request.data), origin)
+    predictor = run.predictor(request.batch_size)
+    if isinstance(encoded, EncodedGames) and request.play:
+        scored, rules = _play(run, predictor, encoded, request)
+        return scored, protocol | rules
+    if isinstance(encoded, EncodedGames) and run.is_oracle:
+        scored = scoring.score_answers(predictor, encoded)
+    else:
+        scored = scoring.score_dialogues(predictor, encoded)
+    max_turns = None if run.is_oracle else run.config.model.get("max_turns")
+    rules = {"max_turns": max_turns, "decoding": None, "oracle": None}
+    return scored, protocol | rules | {"text": encoded.text_counts()}
 
 
 def _play(
@@ -63,7 +72,7 @@ def _play(
     rules = {"max_turns": max_turns, "decoding": decoding.policy, "oracle": oracle.identity}
     if decoding.policy == "nucleus":
         rules["top_p"] = decoding.top_p
-    return scoring.score_play(games.games, played, run.tokenizer), rules
+    return scoring.score_play(games.games, played, run), rules
 
 
 def _check(run: Run, request: Request, out: Path) -> None:

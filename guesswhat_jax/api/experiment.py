@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 
 from configs._stage import stage
 from guesswhat_jax.api.evaluation import METRICS, evaluate
-from guesswhat_jax.api.experiment_data import HELD_OUT, experiment_dataset
+from guesswhat_jax.api.experiment_data import HELD_OUT, TOY_QUESTIONS, experiment_dataset
+from guesswhat_jax.api.paper_tables import as_markdown, paper_tables
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.api.results import ensemble_tables, gather_results
 from guesswhat_jax.api.run_setup import only_writer
@@ -18,7 +19,9 @@ from guesswhat_jax.api.settings import check_numbers, check_stage, flatten, own_
 from guesswhat_jax.api.training import train
 from guesswhat_jax.errors import UsageError
 from input_pipeline import files
+from input_pipeline.files import plain_or_gzipped
 from input_pipeline.games import read_games
+from input_pipeline.regions import RegionSource
 
 logger = logging.getLogger(__name__)
 
@@ -28,10 +31,12 @@ def run_experiment(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     _check(config)
     with only_writer(workdir):
         dataset = experiment_dataset(config, workdir)
-        stages = {
-            name: _placed(config[name], config.stages, workdir, dataset.folder)
-            for name in config.stages
-        }
+        _check_extra_games(config, dataset.regions)
+        stages = {name: _placed(name, config, workdir, dataset.folder) for name in config.stages}
+        for name, settings in list(stages.items()):
+            if "" in (settings.get("tdiuc"), settings.get("attributes")):
+                logger.info("skipping %s, which was given no questions or attributes", name)
+                del stages[name]
         steps = {
             name: train(settings, workdir / name)["steps"] for name, settings in stages.items()
         }
@@ -49,6 +54,11 @@ def run_experiment(config: ConfigDict, workdir: Path) -> dict[str, Any]:
                 _evaluate_once(run, request, evaluations[name, title])
         results = gather_results(evaluations, dataset, scripted=config.source != "data")
         results["tables"] = ensemble_tables(results["scores"], config.tables.to_dict())
+        if config.paper_tables:
+            results["paper_tables"] = paper_tables(
+                results["scores"], dataset.manifest["splits"]["test"]
+            )
+            files.write_lines(workdir / "tables.md", as_markdown(results["paper_tables"]))
         files.write_json(workdir / "results.json", results)
     return results
 
@@ -68,15 +78,23 @@ def _check(config: ConfigDict) -> None:
         if "glove" in config[name].get("candidates", "") and not Path(config[name].glove).is_file():
             raise UsageError(f"{name} needs a file of GloVe vectors: set its glove")
     check_numbers(flatten({key: value for key, value in config.items() if key not in names}))
-    for path in config.evaluation.games:
-        read_games(Path(path))
 
 
-def _placed(settings: ConfigDict, stages: tuple[str, ...], workdir: Path, data: Path) -> ConfigDict:
-    settings = own_copy(settings)
+def _check_extra_games(config: ConfigDict, regions: RegionSource) -> None:
+    """So that a broken file or an image without features is found before training, not after."""
+    for path in (*map(Path, config.evaluation.games), *_compguesswhat_files(config).values()):
+        scenes = [game.scene for game in read_games(path)]
+        for store in regions.stores.values():
+            store.rows(scenes, path)
+
+
+def _placed(name: str, config: ConfigDict, workdir: Path, data: Path) -> ConfigDict:
+    settings = own_copy(config[name])
+    if config.source == "built_in" and settings.get("tdiuc") == "":
+        settings.tdiuc = str(workdir / TOY_QUESTIONS)
     settings.data = str(data)
     for parent, key in ((settings, "oracle"), (settings.init, "run")):
-        if parent.get(key) in stages:
+        if parent.get(key) in config.stages:
             parent[key] = str(workdir / parent[key])
     return settings
 
@@ -96,11 +114,11 @@ def _control(settings: ConfigDict, spiel: Run, steps: int) -> ConfigDict:
 
 def _requests(config: ConfigDict, run: Run, workdir: Path) -> dict[str, Request]:
     requests = {"test": Request()}
-    if config.source != "data":
+    if config.source != "data" and (run.is_oracle or run.guesses):
         requests["held_out_phrasings"] = Request(
             games=workdir / HELD_OUT, sample=config.evaluation.sample
         )
-    if not run.is_oracle:
+    if run.guesses:
         for number, path in enumerate(config.evaluation.games, start=1):
             requests[f"file_{number}"] = Request(games=Path(path))
     if run.asks:
@@ -108,7 +126,19 @@ def _requests(config: ConfigDict, run: Run, workdir: Path) -> dict[str, Request]
         requests["new_objects"] = Request(
             play=True, new_objects=True, sample=config.evaluation.sample
         )
+        for title, path in _compguesswhat_files(config).items():
+            requests[title] = Request(games=path, play=True)
     return requests
+
+
+def _compguesswhat_files(config: ConfigDict) -> dict[str, Path]:
+    if not (folder := config.evaluation.compguesswhat):
+        return {}
+    parts = {"compguesswhat": "test", "near_domain": "nd_test", "out_of_domain": "od_test"}
+    return {
+        title: plain_or_gzipped(Path(folder, f"compguesswhat.{part}.jsonl"))
+        for title, part in parts.items()
+    }
 
 
 def _evaluate_once(run: Run, request: Request, out: Path) -> None:

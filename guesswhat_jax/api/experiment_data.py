@@ -10,14 +10,15 @@ from guesswhat_jax.errors import UsageError
 from input_pipeline import files
 from input_pipeline.coco import read_instances
 from input_pipeline.dataset import MANIFEST, Dataset
-from input_pipeline.errors import InputError
 from input_pipeline.prepare import prepare
 from input_pipeline.records import SPLITS
+from input_pipeline.toy_questions import write_toy_questions
 from input_pipeline.toy_scenes import toy_detector, toy_instances
 
 logger = logging.getLogger(__name__)
 
 HELD_OUT = Path("games", "held_out_phrasings.jsonl.gz")  # On the validation scenes.
+TOY_QUESTIONS = Path("games", "questions")
 
 
 def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
@@ -64,9 +65,10 @@ def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
     generate(scenes["valid"], workdir / HELD_OUT, 1, config.seed, "held_out")
     features = {}
     if built_in:
-        features["detections"] = toy_detector(
-            [s for path in scenes.values() for s in read_instances(path).scenes]
-        )
+        by_split = {split: read_instances(path).scenes for split, path in scenes.items()}
+        features["detections"] = toy_detector([s for part in by_split.values() for s in part])
+        for split in ("train", "test"):
+            write_toy_questions(workdir / TOY_QUESTIONS, split, by_split[split])
     logger.info("preparing the dataset")
     prepare(games, features, workdir / "data")
     return Dataset(workdir / "data")
@@ -75,14 +77,7 @@ def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
 def _find_scenes(folder: str) -> dict[str, Path]:
     if not folder:
         raise UsageError("give a folder of COCO instances files: --config.scenes=DIR")
-    found = {}
-    for split in SPLITS:
-        names = [f"instances_{split}.json", f"instances_{split}.json.gz"]
-        present = [Path(folder, name) for name in names if Path(folder, name).is_file()]
-        if not present:
-            raise InputError(folder, f"found neither {' nor '.join(names)}")
-        found[split] = present[0]
-    return found
+    return {s: files.plain_or_gzipped(Path(folder, f"instances_{s}.json")) for s in SPLITS}
 
 
 def _write_built_in(config: ConfigDict, scenes: dict[str, Path]) -> None:

@@ -1,20 +1,21 @@
 """Writes scripted games for a COCO instances file."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from guesswhat_jax.errors import UsageError
-from input_pipeline.coco import read_instances
-from input_pipeline.errors import InputError
+from input_pipeline.coco import Instances, read_instances
+from input_pipeline.errors import InputError, some_of
 from input_pipeline.games import write_games
 from input_pipeline.photo_boxes import find_photographs
 from input_pipeline.photographs import open_photograph
 from input_pipeline.pixel_colours import with_colours
-from input_pipeline.records import Game
+from input_pipeline.records import Game, Scene, label
+from input_pipeline.region_files import scene_keys
 from input_pipeline.scripted.games import scripted_games
 
 
@@ -25,21 +26,32 @@ def generate(
     seed: int = 0,
     phrasings: str = "all",
     images: Path | None = None,
+    unseen: Sequence[str] = (),
+    images_with: str | None = None,
 ) -> dict[str, Any]:
-    """With a folder of `images`, colours are read from their pixels."""
+    """With a folder of `images`, colours are read from their pixels.
+
+    `images_with` keeps the images in which "none", "some" or "only" `unseen` categories occur.
+    """
     if games_per_image < 1:
         raise UsageError("--games_per_image must be at least 1")
     if out.exists() and not (out.is_file() and out.stat().st_size == 0):
         # It may hold the only copy of real games.
         raise InputError(out, "this already exists: remove it, or choose another name")
     instances = read_instances(scenes)
+    if unseen or images_with:
+        _keep_by_unseen(instances, scenes, unseen, images_with)
     if not instances.scenes:
-        raise InputError(scenes, "no image has the two or more boxes that a game needs")
+        raise InputError(scenes, f"no image is left to play on: {instances.skipped}")
     if images:
-        photographs = tqdm(find_photographs([scenes], images), "colours", disable=None, leave=False)
+        paths = {
+            photograph.key: photograph.path for photograph in find_photographs([scenes], images)
+        }
         instances.scenes[:] = [
-            with_colours(scene, open_photograph(photograph.path, photograph.annotated_size))
-            for scene, photograph in zip(instances.scenes, photographs, strict=True)
+            with_colours(
+                scene, open_photograph(paths[scene_keys(scene)[0]], (scene.width, scene.height))
+            )
+            for scene in tqdm(instances.scenes, "colours", disable=None, leave=False)
         ]
     statuses = Counter[str]()
 
@@ -57,3 +69,21 @@ def generate(
         "statuses": dict(statuses),
         "skipped": instances.skipped,
     }
+
+
+def _keep_by_unseen(
+    instances: Instances, path: Path, unseen: Sequence[str], images_with: str | None
+) -> None:
+    if not (unseen and images_with):
+        raise UsageError("--unseen and --images_with go together")
+    novel = set(map(label, unseen))
+    if unknown := sorted(novel - instances.supercategories.keys()):
+        raise InputError(path, f"it has no category {some_of(unknown)}")
+
+    def kind(scene: Scene) -> str:
+        flags = [label(candidate.category) in novel for candidate in scene.objects]
+        return "only" if all(flags) else "some" if any(flags) else "none"
+
+    kept = [scene for scene in instances.scenes if kind(scene) == images_with]
+    instances.skipped["images_of_the_other_kinds"] = len(instances.scenes) - len(kept)
+    instances.scenes[:] = kept

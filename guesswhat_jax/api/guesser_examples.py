@@ -80,7 +80,7 @@ def _glove_vectors(labels: list[str], run: Run) -> np.ndarray:
     assert run.label_vectors is not None
     vectors = dict(zip(run.record["labels"], run.label_vectors, strict=True))
     if new := tuple(sorted(set(labels) - vectors.keys())):
-        path = Path(run.config.glove)
+        path = run.path("glove")
         if not path.is_file():
             raise UsageError(f"no vector for the label {some_of(new)}, since {path} is gone")
         vectors |= zip(new, label_vectors(path, new, run.config.model.glove_size), strict=True)

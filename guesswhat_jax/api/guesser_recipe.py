@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from configs._stage import LXMERT_BASE
@@ -12,6 +11,7 @@ from guesswhat_jax.api.recipe import Inputs, named_in, new_wordpiece
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.guesser import CANDIDATE_PARTS, GuesserConfig
 from guesswhat_jax.models.lxmert import LxmertConfig
+from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.pretrained.lxmert import check_lxmert, load_lxmert, published_sizes
 from guesswhat_jax.tasks.guesser import GuesserTask
 from input_pipeline.dataset import Dataset
@@ -28,7 +28,6 @@ def resolve(config: ConfigDict, inherited_model: Mapping[str, Any] | None) -> No
             f"candidates is {config.candidates!r}: join any of {', '.join(CANDIDATE_PARTS)} with +"
         )
     config.candidates = "+".join(part for part in CANDIDATE_PARTS if part in parts)
-    config.glove = config.glove and str(Path(config.glove).resolve())
     if config.model.encoder != "lxmert":
         config.init.lxmert = ""
         return
@@ -78,6 +77,10 @@ def new_tokenizer(config: ConfigDict, dataset: Dataset) -> Words | WordPiece:
     return Words.trained(questions, config.min_word_count)
 
 
+def adapt(config: ConfigDict, tokenizer: Any) -> tuple[Any, list[str]]:
+    return tokenizer, []
+
+
 def load_tokenizer(config: ConfigDict, path: Path) -> Words | WordPiece:
     return (WordPiece if config.model.encoder == "lxmert" else Words).load(path)
 
@@ -104,10 +107,8 @@ def check_pretrained(config: ConfigDict, task: GuesserTask) -> None:
         check_lxmert(config.init.lxmert, task.config.lxmert)
 
 
-def pretrained_params(
-    config: ConfigDict, task: GuesserTask, tokenizer: object
-) -> dict[str, np.ndarray]:
+def pretrained_params(config: ConfigDict, task: GuesserTask, tokenizer: object) -> Loaded:
     if not (config.init.lxmert and task.config.lxmert):
-        return {}
-    loaded = load_lxmert(config.init.lxmert, task.config.lxmert)
-    return {f"encoder.lxmert.{name}": values for name, values in loaded.items()}
+        return Loaded({})
+    params, unused = load_lxmert(config.init.lxmert, task.config.lxmert)
+    return Loaded({f"encoder.lxmert.{name}": values for name, values in params.items()}, unused)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.pretrained.hub import Loaded
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
 from input_pipeline.wordpiece import WordPiece
@@ -23,6 +23,7 @@ class Inputs:
     classes: int
     image_size: int
     labels: int
+    outputs: int  # A VQA model's answers, or a probe's attributes.
     special_ids: Mapping[str, int]
     label_pieces: tuple[tuple[int, ...], ...] = ()
 
@@ -38,6 +39,9 @@ class Recipe(Protocol):
 
     def new_tokenizer(self, config: ConfigDict, dataset: Dataset) -> Any: ...
 
+    def adapt(self, config: ConfigDict, tokenizer: Any) -> tuple[Any, list[str]]:
+        """The tokenizer with any words that the task adds, and the names of the model's outputs."""
+
     def load_tokenizer(self, config: ConfigDict, path: Path) -> Any: ...
 
     def build_task(self, config: ConfigDict, inputs: Inputs, training: bool) -> Any:
@@ -45,9 +49,7 @@ class Recipe(Protocol):
 
     def check_pretrained(self, config: ConfigDict, task: Any) -> None: ...
 
-    def pretrained_params(
-        self, config: ConfigDict, task: Any, tokenizer: Any
-    ) -> dict[str, np.ndarray]: ...
+    def pretrained_params(self, config: ConfigDict, task: Any, tokenizer: Any) -> Loaded: ...
 
 
 def new_wordpiece(config: ConfigDict, checkpoint: str, dataset: Dataset) -> WordPiece:

@@ -13,6 +13,7 @@ class Request:
     split: str | None = None
     games: Path | None = None
     data: Path | None = None
+    labels: Path | None = None
     all_statuses: bool = False
     sample: int | None = None
     play: bool = False

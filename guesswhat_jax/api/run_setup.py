@@ -21,15 +21,18 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints
 from input_pipeline import files
 from input_pipeline.dataset import Dataset
+from input_pipeline.errors import InputError
 from input_pipeline.glove import label_vectors
 from input_pipeline.regions import RegionSource
 
 _LIBRARIES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "transformers")
-_WRITTEN = (runs.CONFIG, runs.TOKENIZER, runs.ORACLE, "checkpoints", "metrics.jsonl",
-            "summary.json", "rounds", "groups", runs.LABEL_VECTORS)  # fmt: skip
+_WRITTEN = (runs.CONFIG, runs.TOKENIZER, runs.ORACLE, runs.LABEL_VECTORS, "checkpoints", "groups",
+            "rounds", "metrics.jsonl", "summary.json", "starting_point.json")  # fmt: skip
+_NEEDED_LATER = ("data", "glove", "tdiuc", "attributes")  # Paths that evaluation reads again.
+_CHECKSUMMED = ("tdiuc", "attributes", "answer_key", "scenes", "spiel.extra_scenes", "spiel.tdiuc")
 # Paths are compared by what they hold, and the rest does not change what a step computes.
-_MAY_CHANGE = ("data", "oracle", "init.run", "spiel.extra_scenes", "train.steps", "train.epochs",
-               "glove", "train.checkpoint_every", "mesh.members", "mesh.fsdp")  # fmt: skip
+_MAY_CHANGE = (*_NEEDED_LATER, *_CHECKSUMMED, "oracle", "init.run", "train.steps", "train.epochs",
+               "train.checkpoint_every", "mesh.members", "mesh.fsdp")  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -45,7 +48,11 @@ def only_writer(folder: Path) -> Iterator[None]:
 
 def plan_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
     """The run that `config` describes, not yet written. `config` is resolved in place."""
-    config.data = str(dataset.folder.resolve())
+    config.update(
+        {key: str(Path(config[key]).resolve()) for key in _NEEDED_LATER if config.get(key)}
+    )
+    if config.get("scenes"):
+        config.scenes = tuple(str(Path(path).resolve()) for path in config.scenes)
     if checkpoints.latest_step(folder) is not None:
         return _resumed(config, dataset, Run.open(folder))
     if not (folder / runs.RECORD).exists():
@@ -77,20 +84,23 @@ def new_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
     record = {
         "format_version": runs.FORMAT_VERSION,
         "data": dataset.fingerprint,
-        "data_from_here": os.path.relpath(config.data, folder.resolve()),
+        "paths_from_here": _paths_from(folder, config),
         "regions": regions.name,
         "stores": sorted(regions.stores),
         "sizes": regions.sizes,
         "vocabulary": tokenizer.fingerprint,
         "inputs": _inputs(config, vectors),
         "versions": {"guesswhat-jax": __version__} | {n: metadata.version(n) for n in _LIBRARIES},
+        # Whether the heads too come from init.run, so that the start is worth validating.
+        "starts_trained": bool(origin and origin.asks and "oracle" in config),
         "labels": labels,
     }
     record["id"] = files.digest([_fixed_settings(config), record["data"], record["inputs"]])[:12]
-    run = Run(folder, config, record, tokenizer, vectors)
     if origin:
-        run.require_same_inputs(origin)
-    return run
+        Run(folder, config, record, tokenizer).require_same_inputs(origin)
+    tokenizer, outputs = recipe.adapt(config, tokenizer)
+    record |= {"vocabulary": tokenizer.fingerprint, "outputs": outputs}
+    return Run(folder, config, record, tokenizer, vectors)
 
 
 def write_run(run: Run) -> None:
@@ -127,7 +137,7 @@ def _resumed(config: ConfigDict, dataset: Dataset, stored: Run) -> Run:
         if new != was.get(key)
     ]:
         raise UsageError(f"{stored.folder} cannot resume: {'; '.join(changes)}. Use a new folder")
-    place = {"data_from_here": os.path.relpath(config.data, stored.folder.resolve())}
+    place = {"paths_from_here": _paths_from(stored.folder, config)}
     return Run(stored.folder, config, stored.record | place, stored.tokenizer, vectors)
 
 
@@ -153,9 +163,24 @@ def _inputs(config: ConfigDict, vectors: np.ndarray | None) -> dict[str, Any]:
     }
     if vectors is not None:
         inputs["glove"] = files.digest(vectors.tolist())[:16]
-    if config.task == "spiel":
-        inputs["spiel.extra_scenes"] = [files.checksum(Path(p)) for p in config.spiel.extra_scenes]
+    for key, value in flatten(config).items():
+        if key in _CHECKSUMMED:
+            paths = map(Path, filter(None, value if isinstance(value, list) else [value]))
+            inputs[key] = [_checksum(path) for path in paths]
     return inputs
+
+
+def _checksum(path: Path) -> str:
+    """Of a file, or of the JSON files that describe a folder."""
+    if not path.exists():
+        raise InputError(path, "no such file or folder")
+    parts = sorted([*path.glob("*.json"), *path.glob("*/*.json")]) if path.is_dir() else [path]
+    return files.digest(list(map(files.checksum, parts)))[:16]
+
+
+def _paths_from(folder: Path, config: ConfigDict) -> dict[str, str]:
+    given = [key for key in _NEEDED_LATER if config.get(key)]
+    return {key: os.path.relpath(config[key], folder.resolve()) for key in given}
 
 
 def _oracle_folder(config: ConfigDict) -> Path | None:

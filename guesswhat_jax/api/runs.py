@@ -72,14 +72,17 @@ class Run:
         return self.config.task in ("questioner", "spiel")
 
     @property
+    def guesses(self) -> bool:
+        return self.asks or self.config.task == "guesser"
+
+    @property
     def inputs(self) -> Inputs:
         words, special_ids = self.tokenizer.size, self.tokenizer.special_ids
         labels, sizes = self.record["labels"], self.record["sizes"]
         named = self.config.model.get("label_words") and ANNOTATED_BOXES in self.record["regions"]
         pieces = tuple(tuple(self.tokenizer.pieces(name)) for name in labels) if named else ()
-        return Inputs(
-            words, labels=len(labels), special_ids=special_ids, label_pieces=pieces, **sizes
-        )
+        counts = {"labels": len(labels), "outputs": len(self.record["outputs"])}
+        return Inputs(words, special_ids=special_ids, label_pieces=pieces, **counts, **sizes)
 
     @functools.cached_property
     def task(self) -> Any:
@@ -137,11 +140,17 @@ class Run:
             if other.record[key] != self.record[key]:
                 raise UsageError(f"{other.folder} and {self.folder} differ in their {key}")
 
+    def path(self, key: str) -> Path:
+        """A file that the config names: where it was, or else beside the run, if both moved."""
+        stored = Path(self.config[key])
+        beside = self.folder / self.record["paths_from_here"][key]
+        return beside if beside.exists() and not stored.exists() else stored
+
     def dataset(self, folder: Path | None = None) -> Dataset:
         """The run's own data, beside it or where it was, or else the dataset in `folder`."""
         if folder:
             return Dataset(folder)
-        for place in (self.folder / self.record["data_from_here"], Path(self.config.data)):
+        for place in (self.folder / self.record["paths_from_here"]["data"], Path(self.config.data)):
             if (place / MANIFEST).is_file() and Dataset(place).fingerprint == self.record["data"]:
                 return Dataset(place)
         raise UsageError(f"this run's data is gone from {self.config.data}: give it with --data")

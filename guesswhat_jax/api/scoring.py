@@ -9,13 +9,14 @@ import numpy as np
 from guesswhat_jax.api.analysis import analyse
 from guesswhat_jax.api.examples import EncodedGames, predict
 from guesswhat_jax.api.guesser_examples import GuesserGames
+from guesswhat_jax.api.language import accuracy_by_question_type, dialogue_quality
+from guesswhat_jax.api.runs import Run
 from guesswhat_jax.metrics import ensembles, intervals
 from guesswhat_jax.metrics.baselines import guessing_baselines
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.play.games import Played
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline.records import ANSWERS, Game, Turn, label, written_id
-from input_pipeline.wordpiece import WordPiece
 
 
 class Scored(NamedTuple):
@@ -44,6 +45,7 @@ def score_answers(oracle: Predictor, encoded: EncodedGames) -> Scored:
     metrics = intervals.accuracy(predicted == answers) | {
         "chance": 100 / len(ANSWERS),
         "majority_baseline": 100 * float(np.bincount(answers).max() / len(answers)),
+        "by_question_type": accuracy_by_question_type(encoded.games, predicted == answers),
     }
     if members.shape[1] > 1:
         metrics["ensemble"] = ensembles.agreement(members, answers)
@@ -61,14 +63,14 @@ def score_dialogues(guesser: Predictor, encoded: EncodedGames | GuesserGames) ->
     return scored
 
 
-def score_play(games: Sequence[Game], played: Played, tokenizer: WordPiece) -> Scored:
+def score_play(games: Sequence[Game], played: Played, run: Run) -> Scored:
     scored = score_guesses(games, played.log_probabilities)
     guesses = np.exp(played.log_probabilities).mean(1).argmax(1).tolist()
     replayed = [
         dataclasses.replace(
             game,
             turns=tuple(
-                Turn(tokenizer.decode(question), int(answer))
+                Turn(run.tokenizer.decode(question), int(answer))
                 for question, answer in zip(questions, answers, strict=True)
                 if answer != ABSENT
             ),
@@ -79,11 +81,9 @@ def score_play(games: Sequence[Game], played: Played, tokenizer: WordPiece) -> S
             games, played.questions, played.answers, guesses, strict=True
         )
     ]
-    mean_turns = float((played.answers != ABSENT).sum(1).mean())
+    quality = dialogue_quality(replayed, run.record["labels"])
     return Scored(
-        scored.metrics | {"task": "gameplay", "mean_turns": mean_turns},
-        scored.predictions,
-        replayed,
+        scored.metrics | {"task": "gameplay", "dialogue": quality}, scored.predictions, replayed
     )
 
 

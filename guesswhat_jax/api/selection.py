@@ -1,8 +1,8 @@
-"""Which games a run learns from or is scored on, and their encoding for its model."""
+"""Samples of games, and their encoding for a run's model."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,22 +12,12 @@ from guesswhat_jax.api.runs import Run
 from input_pipeline.records import Game
 from input_pipeline.regions import RegionSource
 
-
-def select(
-    games: Sequence[Game], statuses: Sequence[str], most_turns: int | None = None
-) -> tuple[list[Game], dict[str, Any]]:
-    """The games that pass, and a report of the filter with what it dropped."""
-    of_status = [game for game in games if game.status in statuses]
-    kept = [game for game in of_status if most_turns is None or len(game.turns) <= most_turns]
-    report = {"statuses": list(statuses), "games_of_other_statuses": len(games) - len(of_status)}
-    if most_turns is not None:
-        report |= {"most_turns": most_turns, "games_with_more_turns": len(of_status) - len(kept)}
-    return kept, report
+_Item = TypeVar("_Item")
 
 
-def sample(games: Sequence[Game], count: int | None, seed: int) -> list[Game]:
+def sample(items: Sequence[_Item], count: int | None, seed: int) -> list[_Item]:
     """In their original order. All of them if `count` is None."""
-    return [games[i] for i in np.sort(np.random.default_rng(seed).permutation(len(games))[:count])]
+    return [items[i] for i in np.sort(np.random.default_rng(seed).permutation(len(items))[:count])]
 
 
 def encode(

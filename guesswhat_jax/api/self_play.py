@@ -16,7 +16,7 @@ from guesswhat_jax.play.games import View, game_keys, oracle_answerer, play
 from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
-from input_pipeline import files
+from input_pipeline import files, tdiuc
 from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
 from input_pipeline.dialogues import Dialogues
@@ -30,7 +30,7 @@ class SelfPlay:
     def __init__(self, run: Run, dataset: Dataset, cap: int) -> None:
         """`cap` is the number of gold dialogues that the generator learns from."""
         self._run, self._cap = run, cap
-        self.scenes, self.counts = _playable_scenes(dataset, run.config.spiel.extra_scenes)
+        self.scenes, self.counts = _playable_scenes(run, dataset)
         self._regions = SceneRegions(self.scenes, run, run.regions(dataset.folder), dataset.folder)
         gold = {(g.scene.identity, g.scene.objects[g.target].id) for g in dataset.games("train")}
         self._in_gold_games = np.array(
@@ -102,14 +102,15 @@ def _at_training_speed(predictor: Predictor) -> Predictor:
     return predictor if on_cpu else dataclasses.replace(predictor, precision="default")
 
 
-def _playable_scenes(
-    dataset: Dataset, extra: tuple[str, ...]
-) -> tuple[list[Scene], dict[str, int]]:
+def _playable_scenes(run: Run, dataset: Dataset) -> tuple[list[Scene], dict[str, int]]:
     """Each image once, and never a validation or test image."""
     held_out = {game.scene.identity for split in ("valid", "test") for game in dataset.games(split)}
     offered = [game.scene for game in dataset.games("train")]
     training_images = {scene.identity for scene in offered}
+    extra = run.config.spiel.extra_scenes
     offered += [scene for path in extra for scene in read_instances(Path(path)).scenes]
+    from_tdiuc = _tdiuc_scenes(run, dataset, held_out)
+    offered += [scene for part in from_tdiuc.values() for scene in part]
     scenes: dict[str, Scene] = {}
     for scene in offered:
         scenes.setdefault(scene.identity, scene)
@@ -120,4 +121,22 @@ def _playable_scenes(
         "images": len(playable),
         "extra_images": len(scenes.keys() - training_images - held_out),
         "validation_and_test_images_left_out": len(scenes) - len(playable),
+        "tdiuc_test_images_played": len(
+            {s.identity for s in from_tdiuc.get("test", ())} - held_out
+        ),
     }
+
+
+def _tdiuc_scenes(run: Run, dataset: Dataset, held_out: set[str]) -> dict[str, list[Scene]]:
+    """By TDIUC's split, with detected boxes as the objects. Held-out images need no features."""
+    if not run.config.spiel.tdiuc:
+        return {}
+    folder, store = Path(run.config.spiel.tdiuc), dataset.regions.stores.get("detections")
+    if store is None:
+        raise UsageError(f"spiel.tdiuc plays on detected boxes, and {dataset.folder} has none")
+    scenes = {}
+    for split, images in tdiuc.read_images(folder).items():
+        allowed = [image for image in images if image.identity not in held_out]
+        scenes[split] = store.with_detected_objects(allowed, run.config.model.max_regions, folder)
+        scenes[split] += [image for image in images if image.identity in held_out]
+    return scenes

@@ -16,7 +16,7 @@ from configs._stage import MODEL_SIZES, stage
 from guesswhat_jax.errors import UsageError
 
 _CHOICES = {
-    "task": ("oracle", "questioner", "spiel", "guesser"),
+    "task": ("oracle", "questioner", "spiel", "vqa", "probe", "guesser"),
     "model.encoder": ("vlstm", "lstm", "lxmert"),
     "model.size": ("", *MODEL_SIZES),
     "train.optimiser": ("adamw", "muon"),
@@ -26,7 +26,8 @@ _CHOICES = {
     "spiel.variant": ("gs", "gm"),
 }
 _SHARES = ("noise.", "model.dropout", "model.image_dropout", "model.lxmert.dropout", "train.warmup",
-           "train.final_rate", "train.beta2", "train.guesser_share", "spiel.top_p")  # fmt: skip
+           "train.final_rate", "train.beta2", "train.guesser_share",
+           "validation_share", "spiel.top_p")  # fmt: skip
 _MAY_BE_ZERO = (*_SHARES[:-1], "seed", "schedule_seed", "train.weight_decay", "train.patience",
                 "assumed.")  # fmt: skip
 
@@ -80,6 +81,12 @@ def check_stage(config: ConfigDict) -> None:
         raise UsageError("only a Questioner can be selected on gameplay")
     if config.task == "spiel" and config.members != 1:
         raise UsageError("SPIEL takes one member, since buffers would differ: run each seed apart")
+    if config.task == "probe" and (config.members != 1 or not config.train.freeze_encoder):
+        raise UsageError("a probe takes one member and a frozen encoder: run each seed apart")
+    if config.task in ("vqa", "probe") and config.train.select_on != "accuracy":
+        raise UsageError(
+            f"a {config.task} stage is selected on its own score: leave train.select_on"
+        )
     if config.train.select_on == "gameplay" and config.members != 1:
         raise UsageError("train.select_on=gameplay takes one member")
 

@@ -3,18 +3,21 @@
 import functools
 import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.building import build_learner
-from guesswhat_jax.api.curriculum import Curriculum
+from guesswhat_jax.api.curriculum import Curriculum, Lesson
+from guesswhat_jax.api.probe import ProbeLesson
 from guesswhat_jax.api.recipe import named_in
 from guesswhat_jax.api.run_setup import only_writer, plan_run, write_run
+from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import check_stage, own_copy
-from guesswhat_jax.api.starting_point import check_starting_point, starting_params, starts_trained
-from guesswhat_jax.api.validation import Validation
+from guesswhat_jax.api.starting_point import check_starting_point, starting_params
+from guesswhat_jax.api.vqa import VqaLesson
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints, loop
 from guesswhat_jax.training.schedule import Progress, Schedule
@@ -22,6 +25,8 @@ from input_pipeline import files
 from input_pipeline.dataset import Dataset
 
 logger = logging.getLogger(__name__)
+
+_LESSONS: dict[str, Callable[[Run, Dataset], Lesson]] = {"vqa": VqaLesson, "probe": ProbeLesson}
 
 
 def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
@@ -36,15 +41,15 @@ def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
         if saved_step is None:
             check_starting_point(run)
         learner = build_learner(run.config, run.inputs)
-        curriculum, validation = Curriculum(run, dataset), Validation(run, dataset)
-        schedule = _schedule(run.config.train, curriculum.examples_per_epoch)
+        lesson = _LESSONS.get(config.task, Curriculum)(run, dataset)
+        schedule = _schedule(run.config.train, lesson.examples_per_epoch)
         if saved_step is not None and saved_step > schedule.steps:
             raise UsageError(
                 f"{workdir} is at step {saved_step}, past the {schedule.steps} asked for"
             )
-        run.record["training_data"] = curriculum.summary
+        run.record["training_data"] = lesson.summary
         write_run(run)
-        logger.info("%s: %s", workdir.name, curriculum.summary)
+        logger.info("%s: %s", workdir.name, lesson.summary)
 
         groups = [
             loop.train(
@@ -53,15 +58,15 @@ def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
                     learner=learner,
                     schedule=schedule,
                     seeds=seeds,
-                    feed=functools.partial(curriculum.steps, seeds),
-                    validate=validation,
+                    feed=functools.partial(lesson.steps, seeds),
+                    validate=lesson.validate,
                     starting_params=functools.partial(starting_params, run),
-                    validate_first=saved_step is None and starts_trained(run),
+                    validate_first=run.record["starts_trained"],
                 )
             )
             for folder, seeds in run.groups.items()
         ]
-        summary = _summary(run.config, groups, curriculum.examples_per_epoch)
+        summary = _summary(run.config, groups, lesson.examples_per_epoch)
         files.write_json(workdir / "summary.json", summary)
     return summary
 

@@ -69,3 +69,9 @@ def run_extract(**flags: Any) -> Any:
     from guesswhat_jax.api.extraction import extract
 
     return extract(**flags)
+
+
+def run_score(**flags: Any) -> Any:
+    from guesswhat_jax.api.score import score
+
+    return score(**flags)

@@ -44,7 +44,7 @@ def _experiment(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
-    _config(parser, "oracle, questioner, spiel, vlstm_guesser, lxmert_guesser")
+    _config(parser, "oracle, questioner, spiel, vqa, probe, vlstm_guesser, lxmert_guesser")
     parser.add_argument("--workdir", type=Path, help="the run folder; an existing run resumes")
     parser.add_argument("--dry_run", action="store_true", help="print sizes, and train nothing")
 
@@ -61,6 +61,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also read failed, incomplete and long dialogues",
     )
+    add("--labels", type=Path, help="a VQA run's TDIUC or a probe's attributes, if they moved")
     add("--sample", type=int, help="score a seeded sample of this many games")
     add("--seed", type=int, default=Request.seed)
     add("--batch_size", type=int)
@@ -85,6 +86,8 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add("--games_per_image", type=int, default=2, help="(default: %(default)s)")
     add("--seed", type=int, default=0)
     add("--phrasings", choices=PHRASINGS, default="all", help="train and held_out share none")
+    add("--unseen", nargs="+", default=[], metavar="CATEGORY", help="to keep out of training")
+    add("--images_with", choices=("none", "some", "only"), help="how much of an image is unseen")
 
 
 def _prepare(parser: argparse.ArgumentParser) -> None:
@@ -106,6 +109,15 @@ def _extract(parser: argparse.ArgumentParser) -> None:
     add("--crop_size", type=int, default=224, help="in pixels (default: %(default)s)")
 
 
+def _score(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--gold", type=Path, required=True, help="TDIUC annotations, or games")
+    add("--predictions", type=Path, required=True, help="a JSON list, or JSON lines")
+    add("--answer_key", type=Path, help="TDIUC's, to score as its official script does")
+    add("--successful", action="store_true", help="of the games, only the successful ones")
+    add("--most_turns", type=int, help="of the games, only those with at most this many turns")
+
+
 _COMMANDS = {
     "experiment": ("Run a whole study, stage by stage.", _experiment),
     "train": ("Train one stage.", _train),
@@ -114,4 +126,5 @@ _COMMANDS = {
     "generate": ("Write scripted games for COCO-style scenes.", _generate),
     "prepare": ("Turn games and features into a dataset to train on.", _prepare),
     "extract": ("Compute ResNet features of photographs and their boxes.", _extract),
+    "score": ("Score anyone's predictions.", _score),
 }

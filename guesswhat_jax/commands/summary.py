@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from guesswhat_jax.api.paper_tables import as_markdown
+
 _TITLES = {
     "test": "test dialogues",
     "held_out_phrasings": "held-out phrasings",
@@ -37,18 +39,24 @@ def describe(results: dict[str, Any]) -> str:
         _row(stage, title, metrics)
         for stage, evaluations in results["scores"].items()
         for title, metrics in evaluations.items()
+        if metrics["task"] != "probe"
     ]
     lines = [f"Dialogues: {results['dialogues']}. Regions: {results['regions']}.", ""]
     lines += _aligned(rows, text_columns=2)
     lines += [
         "",
-        "Baseline: an Oracle's commonest answer; a guesser told only the target's category.",
+        "Baseline: the commonest answer, or a guesser told only the target's category.",
     ]
     lines += [
         "Gain of {stage} over {over} on new games: {gain:+.1f} points "
         "(paired 95% interval {interval[0]:+.1f} to {interval[1]:+.1f}).".format(**gain)
         for gain in results["gameplay_gains"]
     ]
+    for stage, evaluations in results["scores"].items():
+        for name, score in evaluations["test"].get("sets", {}).items():
+            lines.append(f"{stage}: F1 {score['f1']:.1f} on {name}.")
+    if "paper_tables" in results:
+        lines += ["", *as_markdown(results["paper_tables"])]
     for title, stages in results["tables"].items():
         rows = [_ensemble_row(stage, results["scores"][stage]["test"]) for stage in stages]
         lines += ["", *_aligned([(title, *_ENSEMBLE_HEADER), *rows], text_columns=1)]
@@ -81,7 +89,9 @@ def _ensemble_row(stage: str, metrics: dict[str, Any]) -> tuple[str, ...]:
 def _row(stage: str, title: str, metrics: dict[str, Any]) -> tuple[str, ...]:
     return (
         stage,
-        _TITLES.get(title) or metrics["protocol"]["games"],
+        "test questions"
+        if metrics["task"] == "vqa"
+        else _TITLES.get(title) or metrics["protocol"]["games"],
         f"{metrics['accuracy']:.1f}",
         "{:.1f} to {:.1f}".format(*metrics["interval"]),
         f"{metrics['chance']:.1f}",

@@ -20,17 +20,22 @@ def accuracy(hits: np.ndarray) -> dict[str, Any]:
 
 def paired_gain(hits: np.ndarray, baseline_hits: np.ndarray) -> dict[str, Any]:
     """The difference in accuracy on the same examples, in points."""
-    differences = 100 * (hits.astype(float) - baseline_hits)
-    gain, count = float(differences.mean()), len(differences)
-    radius = _Z * float(differences.std(ddof=1)) / count**0.5 if count > 1 else 200.0
-    return {"gain": gain, "interval": [gain - radius, gain + radius], "count": count}
+    gain, interval = mean(100 * (hits.astype(float) - baseline_hits))
+    return {"gain": gain, "interval": interval, "count": len(hits)}
+
+
+def mean(percentages: np.ndarray) -> tuple[float, list[float]]:
+    """With the normal interval. One example bounds nothing."""
+    centre, count = float(percentages.mean()), len(percentages)
+    radius = _Z * float(percentages.std(ddof=1)) / count**0.5 if count > 1 else 200.0
+    return centre, [centre - radius, centre + radius]
 
 
 def perplexity(losses: np.ndarray, tokens: np.ndarray) -> dict[str, Any]:
     """From each game's summed loss and token count. Games, not tokens, are taken as independent."""
-    mean, games = losses.sum() / tokens.sum(), len(losses)
+    loss, games = losses.sum() / tokens.sum(), len(losses)
     interval = None
     if games > 1:
-        error = (losses - mean * tokens).std(ddof=1) * games**0.5 / tokens.sum()
-        interval = np.exp([mean - _Z * error, mean + _Z * error]).tolist()
-    return {"perplexity": float(np.exp(mean)), "interval": interval, "count": int(tokens.sum())}
+        error = (losses - loss * tokens).std(ddof=1) * games**0.5 / tokens.sum()
+        interval = np.exp([loss - _Z * error, loss + _Z * error]).tolist()
+    return {"perplexity": float(np.exp(loss)), "interval": interval, "count": int(tokens.sum())}

@@ -46,6 +46,7 @@ class ModelConfig:
     max_question_tokens: int
     turn_embeddings: bool
     relative_geometry: bool
+    vlp_layout: bool = False
     label_pieces: tuple[tuple[int, ...], ...] = ()  # Each class's name, if regions are to carry it.
     dtype: str = "float32"
 

@@ -16,6 +16,7 @@ from guesswhat_jax.models.layers import (
     take_rows,
 )
 from guesswhat_jax.models.regions import Batch, RegionEmbedding
+from guesswhat_jax.models.vlp_regions import VlpRegionEmbedding
 
 
 class Encoder(nnx.Module):
@@ -23,11 +24,11 @@ class Encoder(nnx.Module):
         self.config = config
         self.words = embedding(config, config.tokens.size, rngs)
         self.positions = embedding(config, layout.POSITIONS, rngs)
-        self.segments = embedding(config, len(layout.Segment), rngs)
+        self.segments = embedding(config, layout.segment_count(config), rngs)
         if config.turn_embeddings:
             self.turns = embedding(config, config.max_turns + 1, rngs)
             self.answers = embedding(config, len(ANSWER_WORDS) + 1, rngs)
-        self.regions = RegionEmbedding(config, rngs)
+        self.regions = (VlpRegionEmbedding if config.vlp_layout else RegionEmbedding)(config, rngs)
         self.embedding_norm = layer_norm(config, rngs)
         self.layers = nnx.List([TransformerLayer(config, rngs) for _ in range(config.layers)])
 
@@ -36,7 +37,7 @@ class Encoder(nnx.Module):
     ) -> tuple[jax.Array, list[KeysValues]]:
         """Final states [B, K, D] at the slots `read` [B, K], and each layer's keys and values."""
         dropout = Dropout(self.config.dropout, key)
-        states = dropout(self.embed(slots, self._embed_regions(batch)))
+        states = dropout(self.embed(slots, self._embed_regions(batch, dropout)))
         visible = layout.visibility(slots)
         cache = []
         for layer in self.layers:
@@ -71,9 +72,9 @@ class Encoder(nnx.Module):
             content = jnp.where(is_region, take_rows(regions, slots.region), content)
         return self.embedding_norm(content + self.segments(slots.segment))
 
-    def _embed_regions(self, batch: Batch) -> jax.Array:
+    def _embed_regions(self, batch: Batch, dropout: Dropout) -> jax.Array:
         """A region that carries its label's word embeddings can be named by copying them."""
-        regions, labels = self.regions(batch), self.config.label_pieces
+        regions, labels = self.regions(batch, dropout), self.config.label_pieces
         if not labels:
             return regions
         owners = np.repeat(np.arange(len(labels)), [len(pieces) for pieces in labels])

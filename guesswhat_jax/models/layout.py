@@ -26,6 +26,7 @@ class Segment(enum.IntEnum):
     QUESTION = 1
     ANSWER = 2
     GENERATED = 3
+    REGION_WHEN_GENERATING = 4  # Only VLP's checkpoint has this one.
 
 
 class Role(enum.IntEnum):
@@ -74,6 +75,7 @@ def lay_out(
     length: int,
     target: jax.Array | None = None,  # [B, L] tokens of the question being generated
     queried: jax.Array | None = None,  # [B, L] bool: the steps that get a [MASK] query
+    generating: bool = False,
 ) -> Sequence:
     ids = config.tokens
     batch, regions = present.shape
@@ -82,11 +84,12 @@ def lay_out(
     target = nothing if target is None else target
     queried = nothing.astype(bool) if queried is None else queried
     turn, start = next_question(config, questions, answers)
+    image = Segment.REGION_WHEN_GENERATING if generating and config.vlp_layout else Segment.REGION
 
     blocks = [
-        _block(always, token=ids.cls),
-        _block(present, region=jnp.arange(regions)),
-        _block(always, token=ids.sep, position=TEXT_OFFSET - 1),
+        _block(always, token=ids.cls, segment=image),
+        _block(present, segment=image, region=jnp.arange(regions)),
+        _block(always, token=ids.sep, segment=image, position=TEXT_OFFSET - 1),
         _history(config, questions, answers),
         _block(always, token=ids.sep, segment=Segment.QUESTION, position=start - 1, turn=turn),
         target_slots(
@@ -98,6 +101,17 @@ def lay_out(
     boundaries = np.cumsum([block.role.shape[1] for block in blocks])[:-1]
     _, region_slots, _, _, _, token_slots, query_slots = jnp.split(destination, boundaries, axis=1)
     return Sequence(slots, region_slots, token_slots, query_slots)
+
+
+def lay_out_question(
+    config: ModelConfig, present: jax.Array, question: jax.Array, length: int
+) -> Sequence:
+    """One question [B, L] that has no answer yet."""
+    return lay_out(config, present, question[:, None], jnp.full((len(question), 1), ABSENT), length)
+
+
+def segment_count(config: ModelConfig) -> int:
+    return len(Segment) if config.vlp_layout else len(Segment) - 1
 
 
 def next_question(

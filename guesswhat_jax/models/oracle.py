@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS, ModelConfig
+from guesswhat_jax.models.config import ANSWER_WORDS, ModelConfig
 from guesswhat_jax.models.encoder import Encoder
 from guesswhat_jax.models.layers import Mlp
-from guesswhat_jax.models.layout import lay_out
+from guesswhat_jax.models.layout import lay_out_question
 from guesswhat_jax.models.regions import Batch
 
 
@@ -20,10 +20,7 @@ class Oracle(nnx.Module):
     def answer_logits(self, batch: Batch, length: int, key: jax.Array | None = None) -> jax.Array:
         """[B, 3] from the candidates, `question` [B, L] and `target` [B]."""
         target = batch["target"][:, None]
-        unanswered = jnp.full_like(target, ABSENT)
-        sequence = lay_out(
-            self.config, batch["present"], batch["question"][:, None], unanswered, length
-        )
+        sequence = lay_out_question(self.config, batch["present"], batch["question"], length)
         target_slot = jnp.take_along_axis(sequence.region_slots, target, axis=1)
         read = jnp.concatenate([jnp.zeros_like(target_slot), target_slot], axis=1)
         states, _ = self.encoder(sequence.slots, batch, read, key)

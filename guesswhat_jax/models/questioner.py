@@ -39,7 +39,7 @@ class Questioner(nnx.Module):
         self, batch: Batch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
         """[B, C]. Padded candidates get probability 0."""
-        sequence = self._lay_out(batch, length)
+        sequence = self._lay_out(batch, length, generating=False)
         states, _ = self.encoder(sequence.slots, batch, sequence.region_slots, key)
         scores = self.guesser(states)[..., 0].astype(jnp.float32)
         return jnp.where(batch["present"], scores, IMPOSSIBLE)
@@ -98,9 +98,12 @@ class Questioner(nnx.Module):
         length: int,
         target: jax.Array | None = None,
         queried: jax.Array | None = None,
+        generating: bool = True,
     ) -> layout.Sequence:
         history = batch["questions"], batch["answers"]
-        return layout.lay_out(self.config, batch["present"], *history, length, target, queried)
+        return layout.lay_out(
+            self.config, batch["present"], *history, length, target, queried, generating
+        )
 
     def _token_logits(self, states: jax.Array, step: jax.Array) -> jax.Array:
         ids = self.config.tokens

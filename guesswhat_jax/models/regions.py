@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from guesswhat_jax.models.config import ModelConfig
-from guesswhat_jax.models.layers import Mlp, linear
+from guesswhat_jax.models.layers import Dropout, Mlp, linear
 
 # Plain arrays by name. The regions of a batch are `boxes` [B, R, 4] (corners, as fractions of the
 # image), `present` [B, R], `class_probabilities` [B, R, classes] and `features` [B, R, size].
@@ -28,7 +28,7 @@ class RegionEmbedding(nnx.Module):
             else None
         )
 
-    def __call__(self, batch: Batch) -> jax.Array:
+    def __call__(self, batch: Batch, dropout: Dropout) -> jax.Array:
         boxes, classes = batch["boxes"], batch["class_probabilities"].astype(jnp.float32)
         area = jnp.prod(jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0), axis=-1, keepdims=True)
         # Detectors differ in scale by orders of magnitude; unit length keeps the parts balanced.

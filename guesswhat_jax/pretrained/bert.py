@@ -6,7 +6,7 @@ import numpy as np
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ANSWER_WORDS, ModelConfig
-from guesswhat_jax.models.layout import POSITIONS, Segment
+from guesswhat_jax.models.layout import POSITIONS, Segment, segment_count
 from guesswhat_jax.pretrained import hub
 
 _GENERATOR_PARTS = {
@@ -30,38 +30,48 @@ def check_bert(name: str, config: ModelConfig) -> None:
     hub.require_config(name, needed)
 
 
-def load_bert(
-    name: str, config: ModelConfig, pieces: Callable[[str], list[int]]
-) -> dict[str, np.ndarray]:
-    """`pieces` tokenizes. [STOP] and the answers start from the mean of their words' pieces."""
+def load_bert(name: str, config: ModelConfig, pieces: Callable[[str], list[int]]) -> hub.Loaded:
     check_bert(name, config)
     tensors = hub.read_tensors(name, "bert.")
+    # As in VLP: regions are BERT's first sentence, and all text is its second.
+    text = (Segment.QUESTION, Segment.ANSWER, Segment.GENERATED)
+    sentences = [int(segment in text) for segment in range(segment_count(config))]
+    return tensors.loaded(convert_encoder(tensors, config, pieces, sentences, {}))
+
+
+def convert_encoder(
+    tensors: hub.Tensors,
+    config: ModelConfig,
+    pieces: Callable[[str], list[int]],
+    segment_rows: list[int],
+    more_parts: Mapping[str, str],
+) -> dict[str, np.ndarray]:
+    """`pieces` tokenizes. [STOP] and the answers start from the mean of their words' pieces."""
+    words, positions, segments = (
+        tensors[f"embeddings.{kind}_embeddings.weight"]
+        for kind in ("word", "position", "token_type")
+    )
+    if len(words) != config.tokens.wordpieces:
+        raise UsageError(
+            f"the checkpoint has {len(words)} pieces, and the tokenizer {config.tokens.wordpieces}"
+        )
     new_tokens = [pieces(word) for word in ("stop", *ANSWER_WORDS)]
 
     def with_new_tokens(table: np.ndarray) -> np.ndarray:
         return np.concatenate([table, np.stack([table[ids].mean(0) for ids in new_tokens])])
 
-    parts = {"encoder.embedding_norm": "embeddings.LayerNorm"}
+    params = {
+        "encoder.words.embedding": with_new_tokens(words),
+        "encoder.positions.embedding": positions,
+        "encoder.segments.embedding": segments[segment_rows],
+    }
+    parts = {"encoder.embedding_norm": "embeddings.LayerNorm", **more_parts}
     for layer in range(config.layers):
         parts |= layer_parts(f"encoder.layers.{layer}", f"encoder.layer.{layer}.")
-    # As in VLP: regions are BERT's first sentence, and all text is its second.
-    sentences = [int(segment != Segment.REGION) for segment in Segment]
-    try:
-        words, positions, segments = (
-            tensors[f"embeddings.{kind}_embeddings.weight"]
-            for kind in ("word", "position", "token_type")
-        )
-        params = {
-            "encoder.words.embedding": with_new_tokens(words),
-            "encoder.positions.embedding": positions,
-            "encoder.segments.embedding": segments[sentences],
-        }
-        if "cls.predictions.bias" in tensors:
-            params["token_bias"] = with_new_tokens(tensors["cls.predictions.bias"])
-            parts |= _GENERATOR_PARTS
-        return params | convert_layers(tensors, parts)
-    except KeyError as error:
-        raise UsageError(f"{name} lacks the tensor {error}") from None
+    if "cls.predictions.bias" in tensors:
+        params["token_bias"] = with_new_tokens(tensors["cls.predictions.bias"])
+        parts |= _GENERATOR_PARTS
+    return params | convert_layers(tensors, parts)
 
 
 def attention_parts(ours: str, theirs: str, projections: str = "self") -> dict[str, str]:

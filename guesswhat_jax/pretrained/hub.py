@@ -2,9 +2,9 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -14,6 +14,28 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.pretrained.torch_file import read_torch_file
 
 _WHEN_UNSTATED = {"hidden_act": "gelu", "layer_norm_eps": 1e-12}
+
+
+class Loaded(NamedTuple):
+    params: dict[str, np.ndarray]
+    unused: Sequence[str] = ()  # The checkpoint's tensors that found no place.
+
+
+class Tensors(dict[str, np.ndarray]):
+    """Notes which tensors were read, and names one that is missing."""
+
+    def __init__(self, origin: Path, tensors: Mapping[str, np.ndarray]) -> None:
+        super().__init__(tensors)
+        self._origin, self._read = origin, set[str]()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self:
+            raise UsageError(f"{self._origin} lacks the tensor {name}")
+        self._read.add(name)
+        return super().__getitem__(name)
+
+    def loaded(self, params: dict[str, np.ndarray]) -> Loaded:
+        return Loaded(params, sorted(self.keys() - self._read))
 
 
 def read_config(name: str) -> dict[str, Any]:
@@ -33,19 +55,22 @@ def require_config(name: str, needed: Mapping[str, object]) -> None:
             )
 
 
-def read_tensors(name: str, *prefixes: str) -> dict[str, np.ndarray]:
+def read_tensors(name: str, *prefixes: str) -> Tensors:
+    return read_tensor_file(_fetch(name, "model.safetensors", "pytorch_model.bin"), *prefixes)
+
+
+def read_tensor_file(path: Path, *prefixes: str) -> Tensors:
     """In float32, without `prefixes`, and with today's names for LayerNorm's gamma and beta."""
 
     def renamed(key: str) -> str:
         key = functools.reduce(str.removeprefix, prefixes, key)
         return key.replace(".gamma", ".weight").replace(".beta", ".bias")
 
-    path = _fetch(name, "model.safetensors", "pytorch_model.bin")
     try:
         tensors = load_file(path) if path.suffix == ".safetensors" else read_torch_file(path)
     except safetensors.SafetensorError as error:
         raise UsageError(f"{path} is damaged: {error}") from None
-    return {renamed(key): value.astype(np.float32) for key, value in tensors.items()}
+    return Tensors(path, {renamed(key): value.astype(np.float32) for key, value in tensors.items()})
 
 
 def _fetch(name: str, *files: str) -> Path:

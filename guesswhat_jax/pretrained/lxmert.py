@@ -1,8 +1,5 @@
 """A transformers LXMERT checkpoint as our LXMERT."""
 
-import numpy as np
-
-from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.lxmert import LxmertConfig
 from guesswhat_jax.pretrained import hub
 from guesswhat_jax.pretrained.bert import attention_parts, convert_layers, layer_parts
@@ -38,7 +35,7 @@ def check_lxmert(name: str, config: LxmertConfig) -> None:
     hub.require_config(name, {"model_type": "lxmert", "hidden_act": "gelu"} | inputs | sizes)
 
 
-def load_lxmert(name: str, config: LxmertConfig) -> dict[str, np.ndarray]:
+def load_lxmert(name: str, config: LxmertConfig) -> hub.Loaded:
     check_lxmert(name, config)
     parts = dict(_INPUTS_AND_POOLER)
     for n in range(config.language_layers):
@@ -51,10 +48,8 @@ def load_lxmert(name: str, config: LxmertConfig) -> dict[str, np.ndarray]:
             prefix = f"encoder.x_layers.{n}.{theirs}_"
             parts |= layer_parts(f"cross_{ours}.{n}", prefix, "self_att", "inter")
     tensors = hub.read_tensors(name, "module.", "lxmert.", "bert.")
-    try:
-        return convert_layers(tensors, parts) | {
-            f"{ours}.embedding": tensors[f"embeddings.{theirs}_embeddings.weight"]
-            for ours, theirs in _EMBEDDINGS.items()
-        }
-    except KeyError as error:
-        raise UsageError(f"{name} lacks the tensor {error}") from None
+    embeddings = {
+        f"{ours}.embedding": tensors[f"embeddings.{theirs}_embeddings.weight"]
+        for ours, theirs in _EMBEDDINGS.items()
+    }
+    return tensors.loaded(embeddings | convert_layers(tensors, parts))

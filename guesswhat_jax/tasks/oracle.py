@@ -8,6 +8,7 @@ from flax import nnx
 from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.models.oracle import Oracle
 from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.models.vqa import Vqa
 from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.task import Loss, cross_entropy
 
@@ -17,16 +18,16 @@ class OracleTask:
     config: ModelConfig
     noise: Noise = dataclasses.field(default_factory=Noise)
 
-    def build(self, rngs: nnx.Rngs) -> Oracle:
+    def build(self, rngs: nnx.Rngs) -> Oracle | Vqa:
         return Oracle(self.config, rngs)
 
     def loss(
-        self, model: Oracle, objective: str, batch: Batch, length: int, key: jax.Array
+        self, model: Oracle | Vqa, objective: str, batch: Batch, length: int, key: jax.Array
     ) -> Loss:
         noise_key, dropout_key = jax.random.split(key)
         question = self.noise.on_words(batch["question"], self.config.tokens.unk, noise_key)
         logits = model.answer_logits({**batch, "question": question}, length, dropout_key)
         return cross_entropy(logits, batch["answer"])
 
-    def predict(self, model: Oracle, objective: str, batch: Batch, length: int) -> jax.Array:
+    def predict(self, model: Oracle | Vqa, objective: str, batch: Batch, length: int) -> jax.Array:
         return jax.nn.log_softmax(model.answer_logits(batch, length))

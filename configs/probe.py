@@ -1,0 +1,17 @@
+"""CompGuessWhat?!'s attribute probe, on a run's frozen encoder.
+
+guesswhat train --config probe --config.data=DATA --config.attributes=ATTRIBUTES \
+    --config.init.run=runs/spiel --workdir runs/probe
+"""
+
+from ml_collections import ConfigDict
+
+from configs._stage import stage
+
+
+def get_config() -> ConfigDict:
+    config = stage("probe")
+    config.init.bert = "auto"
+    config.train.update(batch_size=512, learning_rate=1e-3, epochs=50.0, patience=5)
+    config.train.update(warmup=0.0, weight_decay=0.0, beta2=0.9, epsilon=1e-8)
+    return config

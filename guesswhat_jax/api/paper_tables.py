@@ -1,0 +1,120 @@
+"""The SPIEL paper's four tables, from an experiment's scores."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from guesswhat_jax.metrics.attributes import grolla
+
+Row = dict[str, float | None]
+
+
+class _Stages(NamedTuple):
+    questioner: str
+    probe: str
+    vqa: str
+
+
+_SYSTEMS = {
+    "VLP+CC": _Stages("", "", "vqa_pretrained"),
+    "VLP-SL": _Stages("questioner", "probe_questioner", "vqa_questioner"),
+    "SPIEL-gs": _Stages("spiel", "probe", "vqa"),
+    "SPIEL-gm": _Stages("spiel_gm", "probe_spiel_gm", "vqa_spiel_gm"),
+}
+_GROLLA_COLUMNS = ("gameplay", "A", "SO", "AS", "L", "ND", "OD", "GroLLA")
+_VQA_COLUMNS = ("positional_reasoning", "counting", "object_presence", "utility_affordance",
+                "attribute", "color", "object_recognition", "scene_recognition", "absurd",
+                "sentiment_understanding", "activity_recognition", "sport_recognition",
+                "accuracy", "a_mpt", "h_mpt")  # fmt: skip
+_TABLE_2_COLUMNS = (*_VQA_COLUMNS[:7], "a_mpt", "h_mpt")
+
+PUBLISHED_GROLLA = {
+    "VLP-SL": (59.5, 59.2, 48.2, 59.7, 49.3, 49.0, 45.0, 53.5),
+    "SPIEL-gs": (64.1, 61.3, 49.6, 61.6, 51.1, 54.9, 51.9, 57.8),
+    "SPIEL-gm": (64.6, 60.8, 48.3, 59.5, 51.0, 55.3, 52.9, 57.9),
+}
+PUBLISHED_GUESSER = {"VLP-SL": (69.3,), "SPIEL-gs": (71.8,), "SPIEL-gm": (71.7,)}
+PUBLISHED_VQA = {
+    "VLP+CC": (36.93, 55.28, 94.65, 30.99, 55.42, 67.33, 85.76, 92.98, 98.34, 62.62, 51.34, 94.11,
+               85.60, 68.81, 60.14),
+    "VLP-SL": (39.04, 57.61, 94.79, 42.11, 54.29, 69.01, 86.07, 93.39, 97.54, 65.77, 52.39, 94.34,
+               85.98, 70.53, 63.95),
+    "SPIEL-gs": (40.94, 57.53, 94.76, 36.26, 56.87, 69.20, 86.33, 93.97, 97.48, 62.30, 54.44, 94.62,
+                 86.10, 70.39, 63.34),
+    "SPIEL-gm": (40.60, 57.01, 94.77, 39.18, 56.97, 69.42, 86.21, 93.72, 97.19, 66.09, 55.29, 94.18,
+                 86.00, 70.89, 64.31),
+}  # fmt: skip
+
+# Data counts as official when its test sets have exactly the official sizes.
+_GUESSWHAT = {"games": 23_785, "images": 9_899}
+_COMPGUESSWHAT = {"compguesswhat": 9_621, "near_domain": 13_836, "out_of_domain": 13_300}
+_TDIUC = 538_868
+
+
+def paper_tables(
+    scores: Mapping[str, Any], test_split: Mapping[str, Any]
+) -> dict[str, dict[str, Row]]:
+    """Rows by system, under each title. A table or a cell that lacks its data is left empty."""
+
+    def found(*path: str) -> Any:
+        value: Any = scores
+        for key in path:
+            value = value.get(key) if value else None
+        return value
+
+    evaluation, guessers, answering = dict[str, Row](), dict[str, Row](), dict[str, Row]()
+    for system, stages in _SYSTEMS.items():
+        played = [found(stages.questioner, title, "accuracy") for title in _COMPGUESSWHAT]
+        probed = [found(stages.probe, "test", "sets", name, "f1") for name in _GROLLA_COLUMNS[1:5]]
+        total = None if None in played + probed else grolla(played[0], probed, played[1:])
+        evaluation[system] = dict(
+            zip(_GROLLA_COLUMNS, [played[0], *probed, *played[1:], total], strict=True)
+        )
+        guessers[system] = {"accuracy": found(stages.questioner, "test", "accuracy")}
+        vqa = found(stages.vqa, "test") or {}
+        by_type = {kind: score["accuracy"] for kind, score in vqa.get("types", {}).items()}
+        answering[system] = {column: (vqa | by_type).get(column) for column in _VQA_COLUMNS}
+
+    if all(test_split[key] == count for key, count in _GUESSWHAT.items()):
+        guessers = _beside(guessers, ["accuracy"], PUBLISHED_GUESSER)
+        if all(found("questioner", title, "count") == n for title, n in _COMPGUESSWHAT.items()):
+            evaluation = _beside(evaluation, _GROLLA_COLUMNS, PUBLISHED_GROLLA)
+        if found("vqa", "test", "count") == _TDIUC:
+            answering = _beside(answering, _VQA_COLUMNS, PUBLISHED_VQA)
+    tables = {
+        "Table 1: CompGuessWhat?!": evaluation,
+        "Table 2: TDIUC, chosen types": {
+            s: {c: row[c] for c in _TABLE_2_COLUMNS} for s, row in answering.items()
+        },
+        "Table 3: the guesser on given dialogues": guessers,
+        "Table 4: TDIUC": answering,
+    }
+    return {
+        title: {system: row for system, row in rows.items() if set(row.values()) != {None}}
+        for title, rows in tables.items()
+    }
+
+
+def as_markdown(tables: Mapping[str, Mapping[str, Row]]) -> list[str]:
+    lines = []
+    for title, rows in tables.items():
+        lines += [f"## {title}", ""]
+        if not rows:
+            lines += ["Its data was not given.", ""]
+            continue
+        columns = list(next(iter(rows.values())))
+        lines += [f"| | {' | '.join(columns)} |", "|---" * (len(columns) + 1) + "|"]
+        for system, row in rows.items():
+            cells = ["" if value is None else f"{value:.1f}" for value in row.values()]
+            lines.append(f"| {system} | {' | '.join(cells)} |")
+        lines.append("")
+    return lines
+
+
+def _beside(
+    ours: Mapping[str, Row], columns: Sequence[str], published: Mapping[str, Sequence[float]]
+) -> dict[str, Row]:
+    rows = {}
+    for system, figures in published.items():
+        rows[system] = ours[system]
+        rows[f"{system}, published"] = dict[str, float | None](zip(columns, figures, strict=True))
+    return rows

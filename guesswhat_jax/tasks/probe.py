@@ -1,0 +1,32 @@
+"""The attribute probe. Its encoder is frozen, so "state" is predicted once and "attributes" learns
+from the result."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+
+from guesswhat_jax.models.config import ModelConfig
+from guesswhat_jax.models.probe import Probe
+from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.tasks.task import Loss
+
+
+@dataclasses.dataclass(frozen=True)
+class ProbeTask:
+    config: ModelConfig
+    attributes: int
+
+    def build(self, rngs: nnx.Rngs) -> Probe:
+        return Probe(self.config, self.attributes, rngs)
+
+    def loss(self, model: Probe, objective: str, batch: Batch, length: int, key: jax.Array) -> Loss:
+        losses = optax.sigmoid_binary_cross_entropy(model.probe(batch["state"]), batch["labels"])
+        return Loss(losses.sum(), jnp.float32(losses.size))
+
+    def predict(self, model: Probe, objective: str, batch: Batch, length: int) -> jax.Array:
+        if objective == "state":
+            return model.dialogue_state(batch, length)
+        return jax.nn.log_sigmoid(model.probe(batch["state"]))
