@@ -138,6 +138,7 @@ def _guesser_settings(config: ConfigDict) -> None:
     model.word_width = 512
     model.lstm_width = 1024
     model.image_dropout = 0.5
+    model.unit_features = False  # Scales ResNet features to length 1, which high rates need.
     model.glove_size = 300
     model.part_width = 256  # Of each of a candidate's category, GloVe and visual vectors.
     model.width = 512  # Of the dialogue's and the candidates' vectors.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from input_pipeline import fields, files
+from input_pipeline.box_convention import wrong_convention
 from input_pipeline.errors import InputError, RecordError
 from input_pipeline.records import MAX_OBJECTS, Candidate, Scene, label
 
@@ -56,6 +57,8 @@ def read_instances(path: Path, fewest_objects: int = 2) -> Instances:
             skipped[f"images_with_over_{MAX_OBJECTS}_objects"] += 1
         else:
             scenes.append(dataclasses.replace(images[image_id], objects=tuple(found)))
+    if fault := wrong_convention(scenes):
+        raise InputError(path, f"image {scenes[fault[0]].image_id}: {fault[1]}")
     supercategories = {label(name): label(parent) for name, parent in categories.values()}
     return Instances(scenes, supercategories, dict(skipped))
 

@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from input_pipeline import files
 from input_pipeline.errors import InputError, some_of
+from input_pipeline.feature_files.source import FeatureSource, scene_keys
 from input_pipeline.ragged import Ragged
 from input_pipeline.records import Candidate, Scene
-from input_pipeline.region_files import FeatureSource, scene_keys
 
 _DTYPES = {"boxes": "<f4", "features": "<f2", "class_ids": "<i2", "class_scores": "<f2"}
 
@@ -23,17 +23,21 @@ def write_store(folder: Path, source: FeatureSource) -> dict[str, Any]:
     """Streams `source` into a new folder, and returns its entry for the manifest."""
     folder.mkdir(parents=True)
     counts: dict[str, int] = {}
+    sizes: dict[str, object] = {}
     widths: dict[str, int] = {}
     repeated, content = 0, hashlib.sha256()
     with contextlib.ExitStack() as stack:
         outputs = {name: stack.enter_context((folder / name).open("wb")) for name in _DTYPES}
         for image in tqdm(source.read(), desc=folder.name, unit=" images", disable=None):
             if image.key in counts:
+                if image.size != sizes[image.key]:
+                    cause = f"an earlier row has {image.key} with another size: it is another image"
+                    raise InputError(image.origin, cause)
                 repeated += 1
                 continue
             if np.abs(image.features).max() > np.finfo(np.float16).max:
                 raise InputError(image.origin, "a feature is too large for half precision")
-            counts[image.key] = len(image.boxes)
+            counts[image.key], sizes[image.key] = len(image.boxes), image.size
             for name, output in outputs.items():
                 values = getattr(image, name)
                 if widths.setdefault(name, values.shape[1]) != values.shape[1]:
@@ -92,11 +96,14 @@ class FeatureStore:
         self, regions: np.ndarray, present: np.ndarray, classes: int
     ) -> np.ndarray:
         probabilities = np.zeros((*regions.shape, classes), np.float16)
-        example, slot = np.nonzero(present)
         ids, scores = (
             self.arrays[name][regions[present]] for name in ("class_ids", "class_scores")
         )
-        probabilities[example[:, None], slot[:, None], ids] = scores
+        if ids.size:
+            example, slot = np.nonzero(present)
+            probabilities[example[:, None], slot[:, None], ids] = scores
+        elif scores.size:
+            probabilities[present] = scores
         return probabilities
 
     def best_overlap(self, images: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

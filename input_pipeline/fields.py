@@ -1,5 +1,6 @@
 """Typed access to the fields of a JSON record. Faults raise RecordError."""
 
+import math
 import reprlib
 import unicodedata
 from collections import Counter
@@ -62,23 +63,23 @@ def whole_number(record: Any, name: str) -> int:
 
 
 def number(record: Any, name: str) -> float:
-    if not _is_number(value := field(record, name)):
-        raise _wrong(name, "a finite number", value)
-    return float(value)
+    if not math.isfinite(value := _as_number(field(record, name))):
+        raise _wrong(name, "a finite number", record[name])
+    return value
 
 
 def size(record: Any, name: str) -> float:
-    value = field(record, name)
-    if not _is_number(value) or value <= 0:
-        raise _wrong(name, "a positive number", value)
-    return float(value)
+    if not (value := _as_number(field(record, name))) > 0:
+        raise _wrong(name, "a positive number", record[name])
+    return value
 
 
 def box(record: Any) -> Box:
     value = field(record, "bbox")
-    if not isinstance(value, list | tuple) or len(value) != 4 or not all(map(_is_number, value)):
+    numbers = list(map(_as_number, value)) if isinstance(value, list | tuple) else []
+    if len(numbers) != 4 or math.isnan(sum(numbers)):
         raise _wrong("bbox", "four finite numbers: x, y, width, height", value)
-    x, y, width, height = map(float, value)
+    x, y, width, height = numbers
     if width < 0 or height < 0:
         raise _wrong("bbox", "x, y, width, height with no negative size", value)
     return x, y, width, height
@@ -90,8 +91,16 @@ def require_unique(what: str, ids: Iterable[object]) -> None:
             raise RecordError(f"{what} {repeated} is used {count} times")
 
 
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < _MAX_NUMBER
+def _as_number(value: Any) -> float:
+    """NaN unless it is a number of a sane size, which may be written as text."""
+    try:
+        return (
+            float(value)
+            if type(value) is not bool and abs(float(value)) < _MAX_NUMBER
+            else math.nan
+        )
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
 
 
 def _wrong(name: str, expected: str, value: Any) -> RecordError:

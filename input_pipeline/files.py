@@ -14,23 +14,27 @@ from input_pipeline.errors import InputError
 
 MEBIBYTE = 2**20
 MAX_LINE_BYTES = 64 * MEBIBYTE
+MAX_BLANK_BYTES = MEBIBYTE
 MAX_DOCUMENT_BYTES = 2048 * MEBIBYTE
 
 
 def read_lines(path: Path, limit: int = MAX_LINE_BYTES) -> Iterator[tuple[int, str]]:
     """The numbered lines of a UTF-8 file, plain or gzip, without the blank ones."""
-    empty = True
+    empty, blank_bytes = True, 0
     with _open(path) as file:
         for number, raw in enumerate(iter(lambda: file.readline(limit + 1), b""), start=1):
             if len(raw) > limit:
-                raise InputError(path, f"the line is longer than {limit // MEBIBYTE} MiB", number)
-            if line := _decode(path, raw, number).rstrip("\r\n").lstrip(" "):
-                if line.isspace():
-                    continue
-                if empty and line.lower().startswith(("<!doctype", "<html", "<?xml")):
-                    raise InputError(path, "this is a web page, not data: download it again")
-                empty = False
-                yield number, line
+                raise InputError(path, f"the line is longer than {limit / MEBIBYTE:g} MiB", number)
+            line = _decode(path, raw, number).rstrip("\r\n").lstrip(" ")
+            if not line or line.isspace():
+                blank_bytes += len(raw)
+                if blank_bytes > MAX_BLANK_BYTES:
+                    raise InputError(path, "over 1 MiB of the file is blank lines", number)
+                continue
+            if empty and line[:9].lower().startswith(("<!doctype", "<html", "<?xml")):
+                raise InputError(path, "this is a web page, not data: download it again")
+            empty = False
+            yield number, line
     if empty:
         raise InputError(path, "the file is empty")
 

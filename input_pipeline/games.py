@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from input_pipeline import fields, files
+from input_pipeline.box_convention import wrong_convention
 from input_pipeline.errors import InputError, RecordError
 from input_pipeline.records import (
     ANSWERS,
@@ -31,6 +32,9 @@ def read_games(path: Path) -> list[Game]:
         if lines.setdefault(game.id, line) != line:
             raise InputError(path, f"game id {game.id} is also on line {lines[game.id]}", line)
         games.append(game)
+    if fault := wrong_convention(distinct := list(scenes)):
+        first = next(game for game in games if game.scene is distinct[fault[0]])
+        raise InputError(path, fault[1], lines[first.id])
     return games
 
 
@@ -71,6 +75,12 @@ def parse_target(record: Any, scene: Scene) -> int:
 
 def parse_turns(record: Any) -> tuple[Turn, ...]:
     return tuple(map(_turn, _rows(record.get("qas") or [], "qas", MAX_TURNS)))
+
+
+def parse_question(record: Any) -> str:
+    """With a question mark, so that it does not matter whether the player typed one."""
+    question = fields.text(record, "question", "q")
+    return question if question.endswith("?") else f"{question}?"
 
 
 def parse_scene(record: Any) -> Scene:
@@ -151,7 +161,7 @@ def _candidate(record: Any) -> Candidate:
 
 def _turn(record: Any) -> Turn:
     answer = _choice("answer", fields.text(record, "answer", "a"), ANSWERS)
-    return Turn(fields.text(record, "question", "q"), answer)
+    return Turn(parse_question(record), answer)
 
 
 def _choice(name: str, value: str, allowed: Sequence[str]) -> int:

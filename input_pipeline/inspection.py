@@ -4,21 +4,27 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from input_pipeline import extracted, tdiuc
+from input_pipeline import tdiuc
 from input_pipeline.coco import read_instances
-from input_pipeline.dataset import Dataset
+from input_pipeline.dataset import MANIFEST, Dataset
+from input_pipeline.errors import InputError
+from input_pipeline.feature_files import extracted
+from input_pipeline.feature_files.opening import BINARY, PICKLED, open_features, sort_by_layout
+from input_pipeline.feature_files.source import FeatureSource
+from input_pipeline.feature_files.vlp_shards import SHARD_NAME
 from input_pipeline.file_kinds import file_kind
 from input_pipeline.games import read_games
 from input_pipeline.photo_boxes import read_detection_results
 from input_pipeline.prepare import summarise
-from input_pipeline.region_files import open_feature_files
 
 
 def inspect(path: Path) -> dict[str, Any]:
     if (path / extracted.DESCRIPTION).exists():
         return {"kind": "extracted_features", **extracted.describe(path)}
-    if path.is_dir():
+    if (path / MANIFEST).exists():
         return {"kind": "prepared_dataset", **Dataset(path).manifest}
+    if path.is_dir() or path.suffix in BINARY + PICKLED:
+        return {"kind": "region_features", **_region_features(path)}
     readers = {
         "games": _games,
         "coco_instances": _instances,
@@ -61,7 +67,23 @@ def _instances(path: Path) -> dict[str, Any]:
 
 
 def _region_features(path: Path) -> dict[str, Any]:
-    source = open_feature_files([path])
+    if SHARD_NAME.fullmatch(path.name):  # A shard means nothing without its fellows.
+        path = path.parent
+    layouts = sort_by_layout([path])
+    if crops := layouts.pop("GDSE crops", None):
+        return {
+            "layout": "GDSE crops",
+            "files": list(map(str, crops)),
+            "checked": "only by prepare",
+        }
+    ((layout, paths), *others) = layouts.items()
+    if others:
+        raise InputError(path, f"it mixes {' and '.join(layouts)}: inspect each alone")
+    (source,) = open_features(paths).values()
+    return {"layout": layout, **_described(source)}
+
+
+def _described(source: FeatureSource) -> dict[str, Any]:
     shapes = {image.key: image.features.shape for image in source.read()}
     counts = [regions for regions, _ in shapes.values()]
     return {

@@ -8,10 +8,11 @@ from typing import Any
 from input_pipeline import fields, files
 from input_pipeline.coco import parse_each, read_instances
 from input_pipeline.errors import InputError, some_of
+from input_pipeline.feature_files.checks import MAX_REGIONS
+from input_pipeline.feature_files.source import image_key, scene_keys
 from input_pipeline.file_kinds import file_kind
 from input_pipeline.games import read_games
 from input_pipeline.records import Box, Scene
-from input_pipeline.region_files import MAX_REGIONS, image_key, scene_keys
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 

@@ -1,7 +1,7 @@
 """Writes a prepared dataset, whole or not at all."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -9,38 +9,25 @@ from typing import Any
 from input_pipeline import files
 from input_pipeline.dataset import FORMAT_VERSION, MANIFEST, games_checksum
 from input_pipeline.errors import InputError
-from input_pipeline.extracted import open_extracted
+from input_pipeline.feature_files.source import FeatureSource
 from input_pipeline.feature_store import FeatureStore, write_store
 from input_pipeline.games import read_games
 from input_pipeline.records import ANSWERS, STATUSES, Game, label
-from input_pipeline.region_files import FeatureSource, open_feature_files
 from input_pipeline.regions import Candidates, RegionSource
 
 _COVERED = 0.5  # The overlap at which a detection counts as having found a gold box.
 
 
-def open_features(
-    features: Sequence[Path], candidate_features: Sequence[Path] = (), name: str | None = None
-) -> dict[str, FeatureSource]:
-    """Sources by role, from a detector's files and from the folders that `extract` wrote."""
-    folders = [path for path in features if path.is_dir()]
-    sources = open_extracted(folders, name) if folders else {}
-    detections = [path for path in features if path not in folders]
-    for role, paths in (("detections", detections), ("candidates", candidate_features)):
-        if paths and role in sources:
-            raise InputError(paths[0], f"{folders[0]} has features of the {role} too: give one")
-        if paths:
-            sources[role] = open_feature_files(paths, name)
-    return sources
-
-
 def prepare(
-    game_files: Mapping[str, Path], features: Mapping[str, FeatureSource], out: Path
+    game_files: Mapping[str, Path],
+    open_features: Callable[[Sequence[Game]], Mapping[str, FeatureSource]],
+    out: Path,
 ) -> dict[str, Any]:
-    """`game_files` is by split and `features` by role. Returns the manifest."""
+    """`game_files` is by split, and features are by role. Returns the manifest."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(out, "this already exists: remove it, or choose another folder")
     splits = {split: read_games(path) for split, path in game_files.items()}
+    features = open_features([game for games in splits.values() for game in games])
     labels = sorted({label(c.category) for game in splits["train"] for c in game.scene.objects})
     summaries = {
         split: summarise(games) | {"checksum": games_checksum(games)}
@@ -52,9 +39,8 @@ def prepare(
         for role, source in features.items():
             entries[role] = write_store(folder / "features" / role, source)
             stores[role] = FeatureStore(folder / "features" / role, entries[role])
-        shapes = {(s.feature_size, s.classes) for role, s in stores.items() if role != "image"}
-        if len(shapes) > 1:
-            raise InputError(out, "detections and candidates must have features of one shape")
+        if len({s.feature_size for role, s in stores.items() if role != "image"}) > 1:
+            raise InputError(out, "detections and candidates must have features of one size")
         regions = RegionSource(labels, stores)
         for split, games in splits.items():
             summaries[split] |= _coverage(games, regions, game_files[split])
@@ -67,6 +53,7 @@ def prepare(
             "format_version": FORMAT_VERSION,
             "fingerprint": files.digest(checksums)[:16],
             "regions": regions.name,
+            "class_probabilities": regions.class_probabilities,
             "splits": summaries,
             "images_in_two_splits": _shared_images(splits),
             "files": {str(path): files.checksum(path) for path in game_files.values()},

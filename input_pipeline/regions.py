@@ -35,6 +35,12 @@ class RegionSource:
         return not gold.classes if gold else "detections" not in self.stores
 
     @property
+    def class_probabilities(self) -> str:
+        if self.uses_labels:
+            return "the annotated labels for gold boxes, and none for detections"
+        return "the detector's" if self.classes else "none: the features and boxes stand alone"
+
+    @property
     def image_store(self) -> FeatureStore | None:
         return self.stores.get("image") or self.stores.get("detections") or self.candidate_store
 
@@ -115,6 +121,7 @@ class Detections:
         self, scenes: Sequence[Scene], source: RegionSource, role: str, limit: int, path: Path | str
     ) -> None:
         self._store, self._classes = source.stores[role], source.classes
+        self._has_classes = not source.uses_labels
         self._images = self._store.rows(scenes, path)
         self.counts = np.minimum(self._store.regions.counts[self._images], limit)
 
@@ -125,7 +132,9 @@ class Detections:
             "boxes": self._store.arrays["boxes"][regions] * present[..., None],
             "present": present,
             "features": self._store.features(regions, present),
-            "class_probabilities": self._store.class_probabilities(regions, present, self._classes),
+            "class_probabilities": self._store.class_probabilities(
+                regions, present & self._has_classes, self._classes
+            ),
         }
 
 

@@ -84,7 +84,9 @@ def read_answer_key(path: Path) -> list[str]:
     indices: dict[str, int] = {}
     for line, text in files.read_lines(path, csv.field_size_limit()):
         row = [cell.strip() for cell in next(csv.reader([text.replace("\r", " ")]))]
-        if len(row) != 2 or not row[1].isdecimal() or len(row[1]) > 9:
+        if not any(row):
+            continue
+        if len(row) < 2 or not row[0] or any(row[2:]) or not row[1].isdecimal() or len(row[1]) > 9:
             raise InputError(path, "expected an answer, a comma and its index", line)
         if row[0] in indices:
             raise InputError(path, f"the answer {row[0]!r} is listed twice", line)

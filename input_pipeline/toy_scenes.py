@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from input_pipeline.feature_files.source import FeatureSource, ImageRegions, scene_keys
 from input_pipeline.records import Scene
-from input_pipeline.region_files import FeatureSource, ImageRegions, scene_keys
 
 _CATEGORIES = {"dog": "animal", "cat": "animal", "bird": "animal", "car": "vehicle",
                "bus": "vehicle", "boat": "vehicle", "chair": "furniture", "couch": "furniture",

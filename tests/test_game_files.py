@@ -18,7 +18,7 @@ GAME = Game(
     "7",
     Scene("42", 640, 480, OBJECTS),
     1,
-    (Turn("a dog?", 1), Turn("près du café 猫", 2)),
+    (Turn("a dog?", 1), Turn("près du café 猫?", 2)),
     "success",
 )
 
@@ -41,15 +41,18 @@ def with_parallel_lists(record):
     return {"target_id": record.pop("object_id"), **record}
 
 
-def with_text_ids_and_lower_case(record):
-    record["objects"] = [o | {"id": str(o["id"])} for o in record["objects"]]
-    record["qas"] = [qa | {"answer": qa["answer"].lower()} for qa in record["qas"]]
+def typed_loosely(record):
+    record["objects"] = [
+        o | {"id": str(o["id"]), "bbox": list(map(str, o["bbox"]))} for o in record["objects"]
+    ]
+    record["qas"] = [
+        qa | {"answer": qa["answer"].lower(), "question": qa["question"].rstrip("?")}
+        for qa in record["qas"]
+    ]
     return record | {"id": "7"}
 
 
-@pytest.mark.parametrize(
-    "layout", [dict, with_pictures, with_parallel_lists, with_text_ids_and_lower_case]
-)
+@pytest.mark.parametrize("layout", [dict, with_pictures, with_parallel_lists, typed_loosely])
 def test_every_layout_gives_the_same_game(tmp_path, layout):
     assert read_games(write_rows(tmp_path / "games.jsonl", [layout(game_record())])) == [GAME]
 
@@ -86,6 +89,8 @@ def an_object(**changes):
         ({"status": "won"}, "unknown status 'won'"),
         ({"objects": an_object(bbox=[0, float("nan"), 1, 1])}, "four finite numbers"),
         ({"objects": an_object(bbox=[0, 0, -1, 1])}, "no negative size"),
+        ({"objects": an_object(bbox=[0.1, 0.2, 0.5, 0.5])}, "holds fractions of the image"),
+        ({"qas": game_record()["qas"] * 251}, "the limit is 500"),
         ({"objects": an_object() * 2}, "object id 12 is used 2 times"),
         ({"objects": an_object() * 201}, "the limit is 200"),
         ({"image": {"id": 1, "width": 0, "height": 1}}, "'width' must be a positive number"),
@@ -102,6 +107,7 @@ def test_a_bad_game_is_named_by_file_line_and_cause(tmp_path, changes, cause):
     ("content", "cause"),
     [
         (b"", "the file is empty"),
+        (gzip.compress(b"\n" * 2**20) * 2000, "blank lines"),
         (b"<!DOCTYPE html><html>Not found</html>", "web page"),
         (gzip.compress(json.dumps(game_record()).encode())[:-20], "truncated"),
         (json.dumps(game_record()).encode("utf-16"), "line 1: the text is not UTF-8"),
@@ -119,6 +125,16 @@ def test_a_decompression_bomb_is_refused_at_the_line_limit(tmp_path):
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"x" * 2**20) * 2000)
     with pytest.raises(InputError, match="line 1: the line is longer than"):
         read_games(tmp_path / "bomb.gz")
+
+
+def test_corners_given_for_boxes_are_refused(tmp_path):
+    records = list(map(json.loads, shared("guesswhat/human.jsonl").read_text().splitlines()))
+    for candidate in (candidate for record in records for candidate in record["objects"]):
+        x, y, width, height = candidate["bbox"]
+        candidate["bbox"] = [x, y, x + width, y + height]
+    assert "line 1: 'bbox' must be x, y, width, height" in command_error(
+        "inspect", write_rows(tmp_path / "games", records)
+    )
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

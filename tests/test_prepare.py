@@ -1,14 +1,20 @@
 import base64
+import errno
+import signal
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
-from helpers import command_error, game_record, run_command, shared, write_rows
+from helpers import ROOT, command_error, game_record, run_command, shared, write_rows
 
+from input_pipeline import files
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
+from input_pipeline.feature_files.opening import open_features
 from input_pipeline.games import read_games
 from input_pipeline.records import SPLITS
-from input_pipeline.region_files import open_feature_files
 from input_pipeline.regions import Candidates, Detections, RegionSource
 
 BOXES = np.float32(
@@ -83,6 +89,34 @@ def test_missing_features_stop_prepare_and_leave_nothing(tmp_path):
     assert not list(tmp_path.glob("*data*"))
 
 
+def test_a_missing_part_of_coco_is_named(tmp_path):
+    flags = prepare_flags(tmp_path, map(tsv_row, (1, 2)))
+    image = {"id": 3, "width": 640, "height": 480, "file_name": "COCO_train2014_000000000003.jpg"}
+    write_rows(tmp_path / "test.jsonl", [game_record(image=image)])
+    assert "Is the feature file for train2014 missing?" in command_error(*flags)
+
+
+def test_a_killed_prepare_leaves_nothing_that_looks_complete_and_runs_again(tmp_path):
+    flags = prepare_flags(tmp_path, map(tsv_row, (1, 2, 3)))
+    command = [sys.executable, "-m", "guesswhat_jax", *map(str, flags)]
+    with subprocess.Popen(command, cwd=ROOT) as process:
+        while process.poll() is None and not list(tmp_path.glob(".*/data/features/*/index.json")):
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL and not (tmp_path / "data").exists()
+    assert run_command(*flags)["features"]["detections"]["images"] == 3
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_full_disk_is_one_error_and_leaves_nothing(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(files, "write_json", full)
+    assert "No space left" in command_error(*prepare_flags(tmp_path, map(tsv_row, (1, 2, 3))))
+    assert not list(tmp_path.glob("*data*"))
+
+
 def test_a_zero_shot_image_never_takes_the_features_of_a_coco_image(tmp_path):
     flags = prepare_flags(tmp_path, map(tsv_row, (1, 2, 3)))
     image = {"id": 3, "width": 9, "height": 9, "open_images_id": "00ab"}
@@ -123,7 +157,7 @@ def test_annotated_boxes_match_categories_by_name_and_keep_new_ones(tmp_path):
 
 def test_real_lxmert_features_have_boxes_inside_their_images():
     path = shared("region-features/train2014_obj36.tsv")
-    images = list(open_feature_files([path]).read())
+    images = list(open_features([path])["detections"].read())
     assert {image.features.shape for image in images} == {(36, 2048)}
     corners = np.stack([image.boxes.max(0) for image in images])
     assert corners.max() <= 1 and corners[:, 2:].min() > 0.95  # Fails if width and height swap.

@@ -1,7 +1,11 @@
 import pytest
+from helpers import write_rows
+from ml_collections import ConfigDict
 
+from guesswhat_jax.api.recipe import new_wordpiece
+from guesswhat_jax.errors import UsageError
 from input_pipeline.errors import InputError
-from input_pipeline.wordpiece import WordPiece
+from input_pipeline.wordpiece import SPECIAL_TOKENS, WordPiece
 
 QUESTIONS = ["Is it a dog?", "is it the man's t-shirt?", "on the left?"] * 2
 
@@ -14,6 +18,16 @@ def test_a_trained_vocabulary_ignores_order_and_round_trips(tmp_path):
     ids, cut = loaded.encode(QUESTIONS, 20)
     assert [loaded.decode(row) for row in ids] == [question.lower() for question in QUESTIONS]
     assert not cut.any()
+
+
+def test_a_checkpoint_with_another_vocabulary_of_the_same_size_is_refused(tmp_path):
+    for name, words in (("checkpoint", ["cat", "dog"]), ("given", ["dog", "cat"])):
+        (tmp_path / name).mkdir()
+        write_rows(tmp_path / name / "config.json", [{"model_type": "bert"}])
+        (tmp_path / name / "vocab.txt").write_text("\n".join([*SPECIAL_TOKENS.values(), *words]))
+    config = ConfigDict({"tokenizer": str(tmp_path / "given")})
+    with pytest.raises(UsageError, match="has another vocabulary"):
+        new_wordpiece(config, str(tmp_path / "checkpoint"), dataset=None)
 
 
 def test_long_questions_are_cut_and_counted():

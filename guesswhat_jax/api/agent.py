@@ -13,8 +13,7 @@ from guesswhat_jax.api.selection import encode
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.play.decoding import Decoding
 from guesswhat_jax.play.games import next_questions
-from input_pipeline import fields
-from input_pipeline.games import parse_scene, parse_target, parse_turns
+from input_pipeline.games import parse_question, parse_scene, parse_target, parse_turns
 from input_pipeline.records import ANSWERS, Game, Turn, written_id
 
 Record = Mapping[str, Any]
@@ -39,7 +38,7 @@ class Agent:
         self._require(self._run.is_oracle or self._run.asks, "answer")
         self._oracle = self._oracle or self._run.oracle().predictor()
         scene = parse_scene(game)
-        turn = Turn(fields.text({"question": question}, "question"), 0)
+        turn = Turn(parse_question({"question": question}), 0)
         asked = Game("", scene, parse_target(game, scene), (turn,))
         encoded = EncodedGames([asked], self._run, self._regions, _ORIGIN)
         probabilities = np.exp(predict(self._oracle, "answer", encoded.answering()))

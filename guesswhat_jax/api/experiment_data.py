@@ -70,7 +70,7 @@ def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
         for split in ("train", "test"):
             write_toy_questions(workdir / TOY_QUESTIONS, split, by_split[split])
     logger.info("preparing the dataset")
-    prepare(games, features, workdir / "data")
+    prepare(games, lambda _: features, workdir / "data")
     return Dataset(workdir / "data")
 
 

@@ -16,8 +16,9 @@ from guesswhat_jax.models.resnet import ResNetConfig
 from guesswhat_jax.pretrained.resnet import load_resnet
 from guesswhat_jax.tasks.task import Params, bind, require_shapes
 from guesswhat_jax.training.mesh import Devices
-from input_pipeline import extracted, files
+from input_pipeline import files
 from input_pipeline.errors import InputError
+from input_pipeline.feature_files import extracted
 from input_pipeline.photo_boxes import Photograph, find_photographs
 from input_pipeline.photographs import central_square, open_photograph, region
 

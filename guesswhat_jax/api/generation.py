@@ -10,12 +10,12 @@ from tqdm import tqdm
 from guesswhat_jax.errors import UsageError
 from input_pipeline.coco import Instances, read_instances
 from input_pipeline.errors import InputError, some_of
+from input_pipeline.feature_files.source import scene_keys
 from input_pipeline.games import write_games
 from input_pipeline.photo_boxes import find_photographs
 from input_pipeline.photographs import open_photograph
 from input_pipeline.pixel_colours import with_colours
 from input_pipeline.records import Game, Scene, label
-from input_pipeline.region_files import scene_keys
 from input_pipeline.scripted.games import scripted_games
 
 

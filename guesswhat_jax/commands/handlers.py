@@ -1,5 +1,7 @@
 """One function per command. Each imports what it needs, so that no command waits for another's."""
 
+import functools
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +60,13 @@ def run_prepare(
     feature_source: str | None,
     **game_files: Path,
 ) -> Any:
-    from input_pipeline.prepare import open_features, prepare
+    from input_pipeline.feature_files.opening import open_features
+    from input_pipeline.prepare import prepare
 
-    sources = open_features(features, candidate_features, feature_source)
-    manifest = prepare(game_files, sources, out)
+    opener = functools.partial(open_features, features, candidate_features, feature_source)
+    manifest = prepare(game_files, opener, out)
+    for splits, count in manifest["images_in_two_splits"].items():
+        print(f"warning: {count} images are in both {splits}", file=sys.stderr)
     return manifest | {"labels": len(manifest["labels"])}
 
 

@@ -95,7 +95,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     for split in SPLITS:
         add(f"--{split}", type=Path, required=True, help="a games file")
     add("--out", type=Path, required=True, help="the new dataset's folder")
-    add("--features", **_FILES, help="a detector's TSV files, or what `extract` wrote")
+    add("--features", **_FILES, help="TSV, h5 or npz files, or folders of them")
     add("--candidate_features", **_FILES, help="features of the gold boxes, if there are any")
     add("--feature_source", help="names the detector, so that runs accept its other files")
 

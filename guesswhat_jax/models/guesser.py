@@ -13,7 +13,7 @@ from flax import nnx
 from guesswhat_jax.models.layers import IMPOSSIBLE, Dropout
 from guesswhat_jax.models.lstm import Lstm
 from guesswhat_jax.models.lxmert import Lxmert, LxmertConfig
-from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.models.regions import Batch, unit_length
 from guesswhat_jax.models.torch_defaults import torch_embedding, torch_linear
 
 CANDIDATE_PARTS = ("category", "glove", "visual", "spatial")
@@ -33,6 +33,7 @@ class GuesserConfig:
     part_width: int
     width: int
     image_dropout: float
+    unit_features: bool = False
     lxmert: LxmertConfig | None = None
     dtype: str = "float32"
 
@@ -49,7 +50,7 @@ class LstmEncoder(nnx.Module):
         states = self.lstm(self.words(jnp.maximum(tokens, 0).T))
         last = states[(tokens >= 0).sum(1) - 1, jnp.arange(len(tokens))]
         if self.config.encoder == "vlstm":
-            image = Dropout(self.config.image_dropout, key)(batch["image"].astype(jnp.float32))
+            image = Dropout(self.config.image_dropout, key)(_scaled(batch["image"], self.config))
             last = jnp.concatenate([last, image], axis=-1)
         return jnp.tanh(self.output(last))
 
@@ -69,7 +70,7 @@ class LxmertEncoder(nnx.Module):
 class CandidateEncoder(nnx.Module):
     def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
         parts, width, dtype = config.candidates, config.part_width, config.dtype
-        self.parts = parts
+        self.config, self.parts = config, parts
         if "category" in parts:
             self.category = torch_embedding(config.categories, width, dtype, rngs)
         if "glove" in parts:
@@ -88,7 +89,7 @@ class CandidateEncoder(nnx.Module):
         if "glove" in self.parts:  # The vectors are inputs, so they stay frozen.
             parts.append(jax.nn.relu(self.glove(batch["glove"])))
         if "visual" in self.parts:
-            parts.append(jax.nn.relu(self.visual(batch["features"])))
+            parts.append(jax.nn.relu(self.visual(_scaled(batch["features"], self.config))))
         if "spatial" in self.parts:
             parts.append(spatial(batch["boxes"]))
         return jax.nn.relu(self.output(jax.nn.relu(self.hidden(jnp.concatenate(parts, axis=-1)))))
@@ -108,6 +109,11 @@ class Guesser(nnx.Module):
             "bd,bcd->bc", dialogue, self.candidates(batch), preferred_element_type=jnp.float32
         )
         return jnp.where(batch["present"], scores, IMPOSSIBLE)
+
+
+def _scaled(features: jax.Array, config: GuesserConfig) -> jax.Array:
+    features = features.astype(jnp.float32)
+    return unit_length(features) if config.unit_features else features
 
 
 def spatial(corners: jax.Array) -> jax.Array:

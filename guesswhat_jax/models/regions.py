@@ -32,7 +32,7 @@ class RegionEmbedding(nnx.Module):
         boxes, classes = batch["boxes"], batch["class_probabilities"].astype(jnp.float32)
         area = jnp.prod(jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0), axis=-1, keepdims=True)
         # Detectors differ in scale by orders of magnitude; unit length keeps the parts balanced.
-        features = _unit_length(batch["features"].astype(jnp.float32))
+        features = unit_length(batch["features"].astype(jnp.float32))
         embedded = self.projection(jnp.concatenate([features, classes, boxes, area], axis=-1))
         if self.relative is None:
             return embedded
@@ -51,7 +51,7 @@ def relative_geometry(
     measures = jnp.concatenate([centre, boxes[..., 3:], jnp.sqrt(area)], axis=-1)  # [B, R, 4]
     steps = jnp.tanh(12 * (measures[..., None] - jnp.array(_STEPS)))
 
-    classes = _unit_length(classes)
+    classes = unit_length(classes)
     alike = jnp.einsum("brk,bsk->brs", classes, classes) * present[:, None, :]
     gaps = measures[:, :, None] - measures[:, None, :]
     outranks = jnp.concatenate([gaps > 0, gaps < 0], axis=-1)
@@ -63,5 +63,5 @@ def relative_geometry(
     return jnp.concatenate([part.reshape(*present.shape, -1) for part in parts], axis=-1)
 
 
-def _unit_length(x: jax.Array) -> jax.Array:
+def unit_length(x: jax.Array) -> jax.Array:
     return x * jax.lax.rsqrt(jnp.square(x).sum(-1, keepdims=True) + 1e-12)

@@ -9,7 +9,7 @@ import numpy as np
 
 from input_pipeline import files
 from input_pipeline.errors import InputError
-from input_pipeline.region_files import FeatureSource, ImageRegions
+from input_pipeline.feature_files.source import FeatureSource, ImageRegions
 
 FORMAT_VERSION = 1
 DESCRIPTION = "extraction.json"

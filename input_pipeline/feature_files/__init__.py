@@ -1,0 +1,1 @@
+"""Region and image features, in the layouts in which they are published."""

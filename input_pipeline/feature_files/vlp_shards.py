@@ -1,0 +1,78 @@
+"""VLP's h5 shards: features, classes and boxes in files of their own, with an array per image."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import h5py
+
+from input_pipeline.errors import InputError, some_of
+from input_pipeline.feature_files.checks import (
+    corners,
+    faults_of,
+    image_regions,
+    without_background,
+)
+from input_pipeline.feature_files.source import ImageRegions, image_key
+
+SHARD_NAME = re.compile(r"(?P<prefix>.*)_(?P<kind>feat|cls|bbox)(?P<number>\w{3})?\.h5")
+
+
+def read_vlp_shards(
+    paths: Sequence[Path], sizes: Mapping[str, tuple[float, float]]
+) -> Iterator[ImageRegions]:
+    """The files lack image sizes. Where `sizes` does too, the boxes' reach stands in, as in VLP."""
+    for features_path, classes_path, boxes_paths in _matched(paths):
+        with faults_of(features_path):
+            features = h5py.File(features_path)
+        with faults_of(classes_path):
+            classes = h5py.File(classes_path)
+        boxes = []
+        for path in boxes_paths:
+            with faults_of(path):
+                boxes.append(h5py.File(path))
+        for name in features:
+            origin, key = f"{features_path}, image {name}", image_key(name)
+            with faults_of(origin):
+                its_boxes = next((file[name] for file in boxes if name in file), None)
+                if its_boxes is None or name not in classes:
+                    lacking = classes_path if its_boxes else some_of(boxes_paths)
+                    raise InputError(origin, f"it is not in {lacking}")
+                scores = without_background(classes[name], first=True)
+                regions = image_regions(
+                    origin, key, corners(its_boxes, sizes.get(key)), features[name], scores
+                )
+            yield regions
+
+
+def _matched(paths: Sequence[Path]) -> list[tuple[Path, Path, list[Path]]]:
+    """Each features shard, its classes shard, and its boxes shard or else the merged box files."""
+    shards: dict[tuple[str, str], dict[str, Path]] = {}
+    merged = []
+    for path in paths:
+        name = SHARD_NAME.fullmatch(path.name)
+        assert name
+        if name["kind"] == "bbox" and not name["number"]:
+            merged.append(path)
+        elif (
+            shards.setdefault((name["prefix"], name["number"] or ""), {}).setdefault(
+                name["kind"], path
+            )
+            != path
+        ):
+            raise InputError(path, "a shard of this name is given twice")
+    needed = ("feat", "cls") if merged else ("feat", "cls", "bbox")
+    missing = [
+        f"{prefix}_{kind}{number}.h5"
+        for (prefix, number), found in shards.items()
+        for kind in needed
+        if kind not in found
+    ]
+    if missing or not shards:
+        raise InputError(
+            paths[0].parent, f"shards are missing: {some_of(missing) or 'all but the boxes'}"
+        )
+    return [
+        (found["feat"], found["cls"], [found["bbox"]] if "bbox" in found else merged)
+        for found in shards.values()
+    ]
