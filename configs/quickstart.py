@@ -20,5 +20,7 @@ def get_config() -> ConfigDict:
     config.vqa.train.update(steps=500, validate_every=500, length_buckets=1)
     config.ensemble.candidates = "category+visual+spatial"
     config.ensemble.model.update(encoder="vlstm", lstm_width=64, width=64)
-    config.ensemble.train.update(steps=600, validate_every=300, length_buckets=2)
+    config.ensemble.train.update(
+        steps=600, validate_every=300, length_buckets=2, learning_rate=5e-3
+    )
     return config

@@ -123,10 +123,10 @@ class Feed:
 
         dataset = tf.data.Dataset.from_tensor_slices((groups, visits)).map(
             lambda *step: tuple(tf.numpy_function(gather, step, list(dtypes.values()), False)),
-            num_parallel_calls=4,
+            num_parallel_calls=4,  # Which is also how many batches it keeps ready.
             deterministic=True,
         )
-        for arrays in dataset.prefetch(2).as_numpy_iterator():
+        for arrays in dataset.as_numpy_iterator():
             yield dict(zip(dtypes, arrays, strict=True))
 
 

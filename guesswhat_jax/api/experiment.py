@@ -18,7 +18,7 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import check_numbers, check_stage, flatten, own_copy
 from guesswhat_jax.api.training import train
 from guesswhat_jax.errors import UsageError
-from input_pipeline import files
+from input_pipeline import files, tdiuc
 from input_pipeline.files import plain_or_gzipped
 from input_pipeline.games import read_games
 from input_pipeline.regions import RegionSource
@@ -31,7 +31,7 @@ def run_experiment(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     _check(config)
     with only_writer(workdir):
         dataset = experiment_dataset(config, workdir)
-        _check_extra_games(config, dataset.regions)
+        _check_extra_inputs(config, dataset.regions)
         stages = {name: _placed(name, config, workdir, dataset.folder) for name in config.stages}
         for name, settings in list(stages.items()):
             if "" in (settings.get("tdiuc"), settings.get("attributes")):
@@ -80,12 +80,16 @@ def _check(config: ConfigDict) -> None:
     check_numbers(flatten({key: value for key, value in config.items() if key not in names}))
 
 
-def _check_extra_games(config: ConfigDict, regions: RegionSource) -> None:
+def _check_extra_inputs(config: ConfigDict, regions: RegionSource) -> None:
     """So that a broken file or an image without features is found before training, not after."""
     for path in (*map(Path, config.evaluation.games), *_compguesswhat_files(config).values()):
         scenes = [game.scene for game in read_games(path)]
         for store in regions.stores.values():
             store.rows(scenes, path)
+    if config.get("tdiuc"):
+        for scenes in tdiuc.read_images(Path(config.tdiuc)).values():
+            if "detections" in regions.stores:
+                regions.stores["detections"].rows(scenes, config.tdiuc)
 
 
 def _placed(name: str, config: ConfigDict, workdir: Path, data: Path) -> ConfigDict:

@@ -16,6 +16,7 @@ from guesswhat_jax.play.games import View, game_keys, oracle_answerer, play
 from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
+from guesswhat_jax.training.log import in_words
 from input_pipeline import files, tdiuc
 from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
@@ -58,7 +59,7 @@ class SelfPlay:
             "passed_over": passed_over,
         }
         files.write_json(self._path(number).with_suffix(".json"), summary)
-        logger.info("%s, round %d: %s", self._run.folder.name, number, summary)
+        logger.info("%s, round %d: %s", self._run.folder.name, number, in_words(summary))
         dialogues = Dialogues.from_padded(kept.questions, kept.answers)
         candidates, limit = self._regions.candidates, self._run.model.max_turns
         return guessing(candidates, kept.scenes, kept.targets, dialogues, limit)
@@ -133,7 +134,8 @@ def _tdiuc_scenes(run: Run, dataset: Dataset, held_out: set[str]) -> dict[str, l
         return {}
     folder, store = Path(run.config.spiel.tdiuc), dataset.regions.stores.get("detections")
     if store is None:
-        raise UsageError(f"spiel.tdiuc plays on detected boxes, and {dataset.folder} has none")
+        logger.warning("%s has no detections, so TDIUC adds no images to play on", dataset.folder)
+        return {}
     scenes = {}
     for split, images in tdiuc.read_images(folder).items():
         allowed = [image for image in images if image.identity not in held_out]

@@ -20,6 +20,7 @@ from guesswhat_jax.api.starting_point import check_starting_point, starting_para
 from guesswhat_jax.api.vqa import VqaLesson
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints, loop
+from guesswhat_jax.training.log import in_words
 from guesswhat_jax.training.schedule import Progress, Schedule
 from input_pipeline import files
 from input_pipeline.dataset import Dataset
@@ -49,7 +50,7 @@ def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
             )
         run.record["training_data"] = lesson.summary
         write_run(run)
-        logger.info("%s: %s", workdir.name, lesson.summary)
+        logger.info("%s: %s", workdir.name, in_words(lesson.summary))
 
         groups = [
             loop.train(

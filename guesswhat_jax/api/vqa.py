@@ -94,7 +94,7 @@ class VqaLesson:
         self.summary = {
             "questions": len(answerable),
             "answers": len(data.answers),
-            "percent_outside_the_answers": data.outside_the_answers(training),
+            "percent_outside_the_answers": round(data.outside_the_answers(training), 2),
             "validation_questions": len(held_out),
         }
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -16,6 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     flags = vars(parse(sys.argv[1:] if arguments is None else arguments))
     handler = getattr(handlers, f"run_{flags.pop('command')}")
     reuse_freed_memory()
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # That PyTorch is not there.
     logger = logging.getLogger("guesswhat_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)

@@ -35,3 +35,13 @@ class Log:
     def close(self) -> None:
         self._file.close()
         self._events.close()
+
+
+def in_words(counts: Mapping[str, object]) -> str:
+    """The numbers that are not zero, for a line in the terminal."""
+    parts = [
+        in_words(value) if isinstance(value, Mapping) else f"{name.replace('_', ' ')} {value:.10g}"
+        for name, value in counts.items()
+        if value and isinstance(value, Mapping | int | float)
+    ]
+    return ", ".join(filter(None, parts))
