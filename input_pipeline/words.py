@@ -1,6 +1,7 @@
 """The word vocabulary of the LSTM guessers, as in the GDSE code that the paper builds on."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from input_pipeline.records import Turn
 
 _ANSWERS = ("<yes>", "<no>", "<n/a>")
 _SPECIAL = ("<padding>", "<start>", "<stop>", "<stop_dialogue>", "<unk>", *_ANSWERS)
+_PLAIN = re.compile(r"[A-Za-z ]*\?")
 
 
 class Words:
@@ -54,6 +56,8 @@ class Words:
 
 @functools.lru_cache(maxsize=2**19)
 def _split(question: str) -> list[str]:
+    if _PLAIN.fullmatch(question):  # Most are, and the tokenizer takes minutes over a corpus.
+        return [*question[:-1].lower().split(), "?"]
     return _tokenizer().tokenize(question)
 
 

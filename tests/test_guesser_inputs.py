@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 from helpers import shared
+from nltk.tokenize import TweetTokenizer
 
 from input_pipeline.errors import InputError
 from input_pipeline.glove import label_vectors
 from input_pipeline.records import Turn
 from input_pipeline.wordpiece import WordPiece
-from input_pipeline.words import Words
+from input_pipeline.words import Words, _split
 
 ROWS = "the 9 9|. . . 7 7|hot dog 1 2|hot 5 5|dog 3 4|dog show 8 8|wine 2 0|glass 0 1|cat 1 x|"
 GLOVE = ROWS.replace("|", "\n")
@@ -48,6 +49,13 @@ def test_words_are_counted_and_serialised_as_in_gdse():
     turns = [Turn("a rare t-shirt?", 1), Turn("<yes>", 2)]
     assert words.dialogue(turns, 200) == [1, 9, 4, 10, 11, 6, 4, 7]
     assert words.dialogue(turns, 3) == [1, 9, 4]
+
+
+def test_the_shortcut_for_plain_questions_splits_as_nltk_does():
+    rng, reference = np.random.default_rng(0), TweetTokenizer(preserve_case=False)
+    for _ in range(2000):
+        question = "".join(rng.choice(list("aDdPpOoxXhttps   "), rng.integers(12))) + "?"
+        assert _split(question) == reference.tokenize(question)
 
 
 def test_the_real_vocabulary_loads():

@@ -117,6 +117,8 @@ def _control(settings: ConfigDict, spiel: Run, steps: int) -> ConfigDict:
 
 
 def _requests(config: ConfigDict, run: Run, workdir: Path) -> dict[str, Request]:
+    if run.folder.name == "control":  # It exists for one comparison.
+        return {"new_games": Request(play=True)}
     requests = {"test": Request()}
     if config.source != "data" and (run.is_oracle or run.guesses):
         requests["held_out_phrasings"] = Request(

@@ -51,7 +51,7 @@ def ensemble_tables(
     scores: Mapping[str, Any], titles: Mapping[str, Sequence[str]]
 ) -> dict[str, list[str]]:
     """The ensembles that ran, under the config's titles or else all under one."""
-    ensembles = [stage for stage in scores if "ensemble" in scores[stage]["test"]]
+    ensembles = [stage for stage in scores if "ensemble" in scores[stage].get("test", {})]
     tables = {title: [s for s in stages if s in ensembles] for title, stages in titles.items()}
     return {
         title: stages for title, stages in (tables or {"Ensembles": ensembles}).items() if stages

@@ -53,7 +53,7 @@ def describe(results: dict[str, Any]) -> str:
         for gain in results["gameplay_gains"]
     ]
     for stage, evaluations in results["scores"].items():
-        for name, score in evaluations["test"].get("sets", {}).items():
+        for name, score in evaluations.get("test", {}).get("sets", {}).items():
             lines.append(f"{stage}: F1 {score['f1']:.1f} on {name}.")
     if "paper_tables" in results:
         lines += ["", *as_markdown(results["paper_tables"])]
