@@ -22,7 +22,7 @@ def experiment(source: str, **stages: ConfigDict) -> ConfigDict:
     if source == "scenes":
         config.scenes = ""  # A folder with instances_{train,valid,test}.json[.gz].
     if source == "built_in":
-        config.images = ConfigDict({"train": 8000, "valid": 600, "test": 1000})
+        config.images = ConfigDict({"train": 5000, "valid": 400, "test": 600})
 
     # Adds a stage that goes on with supervised training for as many steps as `spiel` took.
     config.control = False

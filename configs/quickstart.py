@@ -11,16 +11,15 @@ from configs._from_scratch import small_stages
 
 def get_config() -> ConfigDict:
     config = experiment("built_in", **small_stages("tiny", "vqa"))
-    config.evaluation.sample = 1000
-    config.oracle.train.update(steps=1500, validate_every=750, length_buckets=1)
-    config.questioner.train.update(steps=1600, validate_every=800, length_buckets=2)
-    config.spiel.train.update(steps=200, validate_every=100, length_buckets=2)
-    config.spiel.spiel.games_per_round = 2000
+    config.evaluation.sample = 500
+    config.oracle.train.update(steps=1000, validate_every=500, length_buckets=1)
+    config.questioner.train.update(steps=900, validate_every=450, length_buckets=2)
+    config.spiel.train.update(steps=100, validate_every=50, length_buckets=2)
+    config.spiel.spiel.games_per_round = 1000
     config.vqa.init.run, config.vqa.model.size = "spiel", ""
-    config.vqa.train.update(steps=500, validate_every=500, length_buckets=1)
+    config.vqa.train.update(steps=400, validate_every=400, length_buckets=1)
     config.ensemble.candidates = "category+visual+spatial"
-    config.ensemble.model.update(encoder="vlstm", lstm_width=64, width=64)
-    config.ensemble.train.update(
-        steps=600, validate_every=300, length_buckets=2, learning_rate=5e-3
-    )
+    config.ensemble.model.update(encoder="vlstm", lstm_width=64, width=64, unit_features=True)
+    config.ensemble.train.update(steps=700, validate_every=700, length_buckets=2, batch_size=32)
+    config.ensemble.train.learning_rate = 5e-3
     return config
