@@ -59,12 +59,12 @@ def extract(
     with only_writer(out):
         _claim(out, description)
         encode = _encoder(config, params)
-        todo = [n for n in range(len(shards)) if not extracted.shard_path(out, n).exists()]
-        left = sum(len(shards[number]) for number in todo)
+        unwritten = [n for n in range(len(shards)) if not extracted.shard_path(out, n).exists()]
+        left = sum(len(shards[number]) for number in unwritten)
         with tqdm(
             total=len(photographs), initial=len(photographs) - left, unit=" photographs"
         ) as bar:
-            for number in todo:
+            for number in unwritten:
                 _extract_shard(shards[number], crop_size, encode, extracted.shard_path(out, number))
                 bar.update(len(shards[number]))
     return description
