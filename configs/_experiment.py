@@ -7,8 +7,8 @@ from ml_collections.config_dict import placeholder
 def experiment(source: str, **stages: ConfigDict) -> ConfigDict:
     """`source` is where games come from: "data", "scenes" or "built_in".
 
-    Stages run in the order given. A stage's `oracle` and `init.run` may name an earlier stage.
-    A VQA or probe stage that is given no questions or attributes is skipped.
+    Stages run in the order given. A stage's `oracle`, `answer_model` and `init.run` may name an
+    earlier stage. A VQA or probe stage that is given no questions or attributes is skipped.
     """
     config = ConfigDict()
     config.task = "experiment"
@@ -37,6 +37,8 @@ def experiment(source: str, **stages: ConfigDict) -> ConfigDict:
     for name, stage in stages.items():
         stage.seed = stage.schedule_seed = config.get_oneway_ref("seed")
         config[name] = stage
+    if "answer_model" in stages:  # Far enough from the Oracle's seed to clear all its members.
+        config.answer_model.seed = config.oracle.get_oneway_ref("seed") + 1000
     return config.lock()
 
 

@@ -2,6 +2,7 @@
 
 from ml_collections import ConfigDict
 
+from configs._experiment import following
 from configs._stage import stage
 
 
@@ -22,7 +23,9 @@ def small_stages(size: str, *more: str) -> dict[str, ConfigDict]:
     stages["spiel"].init.run = "questioner"
     stages["spiel"].model.size = ""
     stages["spiel"].train.learning_rate = 4e-4
-    return stages | {"ensemble": _small_ensemble()}
+    stages["spiel"].answer_model = "answer_model"
+    oracles = {"oracle": stages["oracle"], "answer_model": following(stages["oracle"])}
+    return oracles | stages | {"ensemble": _small_ensemble()}
 
 
 def _small_ensemble() -> ConfigDict:

@@ -48,6 +48,7 @@ def stage(task: str) -> ConfigDict:
     train.steps = placeholder(int)  # Overrides epochs.
     train.batch_size = 64  # Examples per update and member, over all devices.
     train.accumulation = 1  # Splits each batch into this many passes, to save memory.
+    train.rematerialise = False  # Recomputes transformer layers for the gradient, to save memory.
     train.optimiser = "adamw"  # or "muon", which uses AdamW outside the transformer layers
     train.learning_rate = 3e-5
     train.schedule_steps = placeholder(int)  # Unset: the run's length when it first starts.
@@ -89,6 +90,7 @@ def _vlp_settings(config: ConfigDict) -> None:
 
     if task in ("questioner", "spiel"):
         config.oracle = ""  # The run that this Questioner plays with. If empty: init.run's.
+        config.answer_model = ""  # An Oracle of another seed, for --policy information_gain.
         config.max_turns = 10  # In play.
         config.noise.decided_answers = 0.0
         config.noise.flipped_answers = 0.0

@@ -7,8 +7,10 @@ from typing import Any
 from input_pipeline import files
 from input_pipeline.errors import InputError
 from input_pipeline.feature_store import FeatureStore
+from input_pipeline.locations import is_remote
 from input_pipeline.records import Game
 from input_pipeline.regions import RegionSource
+from input_pipeline.staging import staged
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -16,7 +18,7 @@ MANIFEST = "manifest.json"
 
 class Dataset:
     def __init__(self, folder: Path) -> None:
-        if not (folder / MANIFEST).is_file():
+        if not (folder / MANIFEST).exists():
             raise InputError(folder, "not a prepared dataset: make one with `guesswhat prepare`")
         self.folder = folder
         self.manifest: dict[str, Any] = files.read_json(folder / MANIFEST)
@@ -26,14 +28,30 @@ class Dataset:
 
     @functools.cached_property
     def regions(self) -> RegionSource:
-        stores = {
-            role: FeatureStore(self.folder / "features" / role, entry)
-            for role, entry in self.manifest["features"].items()
-        }
-        return RegionSource(self.manifest["labels"], stores)
+        return RegionSource(self.manifest["labels"], self._stores(self._local))
 
     def games(self, split: str) -> list[Game]:
-        return _read_split(self.folder.resolve(), split, self.manifest["splits"][split]["checksum"])
+        return _read_split(self._local, split, self.manifest["splits"][split]["checksum"])
+
+    @functools.cached_property
+    def _local(self) -> Path:
+        if is_remote(self.folder):
+            return staged(self.folder, files.digest(self.manifest)[:16], self._verify)
+        return self.folder.resolve()
+
+    def _stores(self, folder: Path) -> dict[str, FeatureStore]:
+        entries = self.manifest["features"].items()
+        return {role: FeatureStore(folder / "features" / role, entry) for role, entry in entries}
+
+    def _verify(self, copy: Path) -> None:
+        try:
+            for split, summary in self.manifest["splits"].items():
+                _read_split(copy, split, summary["checksum"])
+            for role, store in self._stores(copy).items():
+                if store.checksum() != self.manifest["features"][role]["checksum"]:
+                    raise InputError(copy, f"the {role} differ from the manifest")
+        except InputError as error:
+            raise InputError(self.folder, f"upload it again, as it is damaged: {error}") from None
 
 
 def games_checksum(games: list[Game]) -> str:

@@ -86,6 +86,14 @@ class FeatureStore:
             )
         return rows
 
+    def checksum(self) -> str:
+        """As `write_store` took it. It reads every byte."""
+        content, counts = hashlib.sha256(), self.regions.counts.tolist()
+        for start, count in zip(self.regions.starts, counts, strict=True):
+            for values in self.arrays.values():
+                content.update(values[start : start + count].tobytes())
+        return files.digest([list(zip(self._rows, counts, strict=True)), content.hexdigest()])
+
     def features(self, regions: np.ndarray, present: np.ndarray) -> np.ndarray:
         """Of [B, R] regions, and zero where not present."""
         features = np.zeros((*regions.shape, self.feature_size), np.float16)

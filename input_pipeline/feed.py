@@ -69,8 +69,11 @@ class Feed:
         batch_size: int,
         schedule_seed: Sequence[int],
         member_seeds: Sequence[Sequence[int]],
+        share: np.ndarray | None = None,
     ) -> None:
+        """`share` holds the places in each batch that this host reads. By default, all."""
         self._objectives, self._batch_size = objectives, batch_size
+        self._share = np.arange(batch_size) if share is None else share
         self._schedule_seed, self._member_seeds = schedule_seed, member_seeds
         self._groups = [
             group for name, objective in objectives.items() for group in _groups(name, objective)
@@ -79,9 +82,7 @@ class Feed:
 
     def steps(self, start: int, stop: int) -> Iterator[tuple[str, int, Arrays]]:
         """Each step's objective, sequence length and arrays [members, batch, ...]."""
-        weights = np.cumsum([group.weight for group in self._groups])
-        draws = np.random.default_rng([0, *self._schedule_seed]).random(stop)
-        schedule = np.searchsorted(weights / weights[-1], draws, side="right")
+        schedule = self.groups_at(np.random.default_rng([0, *self._schedule_seed]).random(stop))
         visits = np.zeros(stop, np.int64)  # How often the step's group was drawn before.
         for index in range(len(self._groups)):
             visits[schedule == index] = np.arange((schedule == index).sum())
@@ -95,18 +96,26 @@ class Feed:
             group = self._groups[index]
             yield group.objective, group.shape.length, next(streams[group.objective])
 
+    def groups_at(self, draws: np.ndarray) -> np.ndarray:
+        """The objective and shape that each number from 0 to 1 stands for."""
+        weights = np.cumsum([group.weight for group in self._groups])
+        return np.searchsorted(weights / weights[-1], draws, side="right")
+
+    def step(self, index: int, visit: int) -> tuple[str, int, Arrays]:
+        """As `steps` gives it, without TensorFlow."""
+        group = self._groups[index]
+        return group.objective, group.shape.length, self.batch(index, visit)
+
     def batch(self, index: int, visit: int) -> Arrays:
         group = self._groups[index]
-        passes, places = divmod(
-            visit * self._batch_size + np.arange(self._batch_size), len(group.rows)
-        )
+        passes, places = divmod(visit * self._batch_size + self._share, len(group.rows))
         rows = np.concatenate([
             self._order(member, index, int(number))[places[passes == number]]
             for member in range(len(self._member_seeds))
             for number in np.unique(passes)
         ])  # fmt: skip
         arrays = self._objectives[group.objective].examples.gather(rows, group.shape.regions)
-        members = len(self._member_seeds), self._batch_size
+        members = len(self._member_seeds), len(self._share)
         return {name: values.reshape(members + values.shape[1:]) for name, values in arrays.items()}
 
     def _shuffle(self, member: int, index: int, number: int) -> np.ndarray:

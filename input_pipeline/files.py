@@ -1,16 +1,21 @@
 """Bounded reading and all-or-nothing writing."""
 
 import contextlib
+import errno
 import gzip
 import hashlib
+import io
 import json
+import os
 import shutil
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from input_pipeline.errors import InputError
+from input_pipeline.locations import copy, is_remote
 
 MEBIBYTE = 2**20
 MAX_LINE_BYTES = 64 * MEBIBYTE
@@ -85,6 +90,11 @@ def write_json_lines(path: Path, values: Iterable[object]) -> None:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A name to write a file or folder under. It becomes `path` only if the block succeeds."""
+    if is_remote(path):  # An object appears only when its upload ends.
+        with tempfile.TemporaryDirectory() as local:
+            yield Path(local, path.name)
+            copy(Path(local, path.name), path)
+        return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     staging = path.with_name(f".{path.name}.partial")
@@ -92,6 +102,9 @@ def replacing(path: Path) -> Iterator[Path]:
     staging.mkdir()
     try:
         yield staging / path.name
+        for written in filter(Path.is_file, staging.rglob("*")):
+            with written.open("rb") as file:
+                os.fsync(file.fileno())  # Or a power cut could leave the name without its bytes.
         (staging / path.name).replace(path)
     finally:
         shutil.rmtree(staging)
@@ -99,13 +112,22 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def plain_or_gzipped(path: Path) -> Path:
     for option in (path, path.with_name(f"{path.name}.gz")):
-        if option.is_file():
+        if option.exists():
             return option
     raise InputError(path.parent, f"found neither {path.name} nor {path.name}.gz")
 
 
+def open_bytes(path: Path) -> io.BufferedReader:
+    """A remote file is read whole, since its reader cannot peek."""
+    if not is_remote(path):
+        return path.open("rb")
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    return io.BufferedReader(io.BytesIO(path.read_bytes()))
+
+
 def checksum(path: Path) -> str:
-    with path.open("rb") as file:
+    with open_bytes(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -116,7 +138,7 @@ def digest(value: object) -> str:
 @contextlib.contextmanager
 def _open(path: Path) -> Iterator[Any]:
     try:
-        with path.open("rb") as raw:
+        with open_bytes(path) as raw:
             # By content, because browsers unpack downloads and leave ".gz" in the name.
             yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
     except (EOFError, gzip.BadGzipFile, zlib.error):

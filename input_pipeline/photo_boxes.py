@@ -38,7 +38,7 @@ def find_photographs(box_files: Sequence[Path], folder: Path) -> list[Photograph
         else:
             scenes += [(game.scene, path) for game in read_games(path)]
 
-    finder, by_image = _Finder(folder), dict[str, Photograph]()
+    finder, by_image = PhotographFinder(folder), dict[str, Photograph]()
     for scene, path in scenes:
         keys, size = scene_keys(scene), (scene.width, scene.height)
         new = Photograph(keys[0], finder.find(scene.file_name, keys), size)
@@ -77,7 +77,7 @@ def read_detection_results(path: Path) -> list[tuple[str, float, Box]]:
     return parse_each(path, {"results": files.read_json(path)}, "results", parse)
 
 
-class _Finder:
+class PhotographFinder:
     """Looks only among the files under its folder, whatever path an annotation names."""
 
     def __init__(self, folder: Path) -> None:
@@ -87,14 +87,14 @@ class _Finder:
         found = {
             p for top in (folder, *inner) for p in top.rglob("*") if p.suffix.lower() in _SUFFIXES
         }
-        self._folder, self._paths = folder, found
+        self._folder, self.paths = folder, found
         self._by_key: dict[str, list[Path]] = {}
         for path in sorted(found):
             self._by_key.setdefault(image_key(path.stem), []).append(path)
         self.missing: dict[str, None] = {}
 
     def find(self, file_name: str, keys: list[str]) -> Path:
-        if (named := self._folder / file_name) in self._paths:
+        if (named := self._folder / file_name) in self.paths:
             return named
         # Where a file is named, another file that merely has the image's number will not do.
         key = image_key(Path(file_name).stem) if file_name else keys[0]

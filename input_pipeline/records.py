@@ -38,6 +38,10 @@ class Scene:
         """Tells images apart across files. Zero-shot games reuse small numbers as image ids."""
         return f"open-images:{self.open_images_id}" if self.open_images_id else self.image_id
 
+    @property
+    def labels(self) -> list[str]:
+        return [label(candidate.category) for candidate in self.objects]
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Game:
@@ -47,6 +51,10 @@ class Game:
     turns: tuple[Turn, ...] = ()
     status: str = "incomplete"
     guess: int | None = None
+
+    def ended_by(self, guess: int) -> "Game":
+        status = "success" if guess == self.target else "failure"
+        return dataclasses.replace(self, guess=guess, status=status)
 
 
 def written_id(identifier: str) -> int | str:

@@ -37,7 +37,7 @@ def annotations_path(folder: Path, split: str) -> Path:
 
 def read_split(folder: Path, split: str) -> list[VqaQuestion]:
     paths = questions_path(folder, split), annotations_path(folder, split)
-    return _read_split(*paths, tuple(path.is_file() and files.checksum(path) for path in paths))
+    return _read_split(*paths, tuple(path.exists() and files.checksum(path) for path in paths))
 
 
 def read_questions(path: Path) -> dict[str, tuple[str, str]]:

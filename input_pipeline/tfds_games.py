@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
+from input_pipeline.errors import InputError
 from input_pipeline.records import ANSWERS, Candidate, Game, Scene, Turn
 from input_pipeline.tensorflow_setup import tf
 
@@ -57,10 +58,13 @@ def read_split(folder: Path, split: str) -> list[Game]:
     dataset = builder.as_dataset(split, shuffle_files=False, read_config=in_order)
     scenes: dict[Scene, Scene] = {}
     games = []
-    for batch in dataset.ragged_batch(4096):
-        columns = {name: _to_lists(values) for name, values in batch.items()}
-        for values in zip(*columns.values(), strict=True):
-            games.append(_game(dict(zip(columns, values, strict=True)), scenes))
+    try:
+        for batch in dataset.ragged_batch(4096):
+            columns = {name: _to_lists(values) for name, values in batch.items()}
+            for values in zip(*columns.values(), strict=True):
+                games.append(_game(dict(zip(columns, values, strict=True)), scenes))
+    except tf.errors.OpError as error:
+        raise InputError(folder, f"the {split} games cannot be read: prepare them again") from error
     return games
 
 

@@ -54,7 +54,7 @@ class WordPiece:
 
     @classmethod
     def load(cls, path: Path) -> "WordPiece":
-        return cls(Tokenizer.from_file(str(path)))
+        return cls(Tokenizer.from_str(json.dumps(files.read_json(path))))
 
     def extended(self, questions: Iterable[str], size: int) -> "WordPiece":
         """With the commonest words that it cannot spell, up to `size`. No id changes."""

@@ -7,8 +7,9 @@ from helpers import command_error, game_record, read_rows, run_command, write_ro
 from sklearn.metrics import accuracy_score
 
 import guesswhat_jax
-from guesswhat_jax.api import evaluation
-from guesswhat_jax.api.request import Request
+from guesswhat_jax.api import evaluation, gameplay
+from guesswhat_jax.api.request import POLICIES, Request
+from guesswhat_jax.play.games import Choices
 from input_pipeline.games import official_layout, read_games
 
 
@@ -79,12 +80,12 @@ def test_played_games_are_a_games_file_that_keeps_the_turn_limit(study, tmp_path
     )
 
 
-@pytest.mark.parametrize("policy", ["greedy", "nucleus"])
+@pytest.mark.parametrize("policy", POLICIES)
 def test_with_the_answers_fixed_the_target_changes_nothing(
     study, tmp_path, records, monkeypatch, policy
 ):
     monkeypatch.setattr(
-        evaluation, "oracle_answerer", lambda *_: lambda games, questions: games % 3
+        gameplay, "OracleAnswerer", lambda *_: lambda games, _: Choices(games % 3, games < 0)
     )
     outcomes = []
     for index in (0, -1):

@@ -3,55 +3,27 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import MODEL, TOKENS, random_batch, random_params, stacked
+from helpers import MODEL, TOKENS, random_params
+from toy_play import GAMES, QUESTIONER, SCENES, Regions, predictor, questioner_params
 
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.play.decoding import Decoding, nucleus
-from guesswhat_jax.play.games import View, game_keys, oracle_answerer, play
+from guesswhat_jax.play.games import View, game_keys, play
+from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.tasks.oracle import OracleTask
-from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.tasks.task import bind
-from guesswhat_jax.training.inference import Predictor, padded_length
-from guesswhat_jax.training.mesh import Devices
+from guesswhat_jax.training.inference import padded_length
 
-GAMES = 11
-SCENES = random_batch(size=GAMES, regions=8)
-REGION_ARRAYS = {
-    name: SCENES[name] for name in ("boxes", "present", "features", "class_probabilities")
-}
-QUESTIONER, SAMPLING = QuestionerTask(MODEL), Decoding("nucleus", 0.9)
-
-
-class Regions:
-    counts = SCENES["present"].sum(1)
-
-    def gather(self, rows, width):
-        return {name: values[rows, :width] for name, values in REGION_ARRAYS.items()}
-
-
-def questioner_params(seed, eagerness):
-    params = random_params(QUESTIONER, seed)
-    params["token_bias"][[TOKENS.sep, TOKENS.stop]] += eagerness  # To end questions and games.
-    return params
-
-
-def predictor(task, params, batch_size=8):
-    return Predictor(task, stacked(params), Devices(), batch_size)
+SAMPLING = Decoding("nucleus", 0.9)
 
 
 def played(decoding, games=range(GAMES), batch_size=8, seed=0, model=(0, 2.5)):
     games = np.array(games)
     oracle = predictor(OracleTask(MODEL), random_params(OracleTask(MODEL), 1), batch_size)
-    answerer = oracle_answerer(oracle, Regions(), games, SCENES["target"][games])
-    view = View(Regions(), Regions(), games, game_keys(seed, games))
-    return play(
-        predictor(QUESTIONER, questioner_params(*model), batch_size),
-        MODEL,
-        view,
-        answerer,
-        decoding,
-        3,
-    )
+    answerer = OracleAnswerer(oracle, Regions(), games, SCENES["target"][games])
+    view = View.at_the_start(MODEL, Regions(), Regions(), games, game_keys(seed, games))
+    policy = PaperPolicy(predictor(QUESTIONER, questioner_params(*model), batch_size), decoding)
+    return play(policy, view, answerer, TOKENS.stop, 3)
 
 
 @pytest.mark.parametrize("model", [(0, 0.5), (3, 1.5)], ids=["varied_words", "varied_turns"])

@@ -25,7 +25,7 @@ def trained(learner, seeds, steps=2):
     state = learner.initialise(seeds, {})
     for step in range(steps):
         batch = stacked(*(random_batch(seed=10 * seed + step) for seed in seeds))
-        batch = learner.devices.put_member_batches(batch)
+        batch = learner.devices.member_batches(len(seeds), 8).put(batch)
         state, measured = learner.step(state, "ask", LENGTH, batch, step, np.full(len(seeds), RATE))
         assert (np.asarray(measured["gradient_norm"]) > ADAMW.clip_norm).all()
     return state["params"]

@@ -17,7 +17,7 @@ from helpers import (
     write_rows,
 )
 
-from guesswhat_jax.api.run_setup import only_writer
+from guesswhat_jax.api.folder_lock import only_writer
 from guesswhat_jax.api.settings import load_config
 from input_pipeline.games import read_games
 from input_pipeline.records import SPLITS

@@ -12,8 +12,9 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.selection import encode
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import next_questions
+from guesswhat_jax.play.players import PaperPolicy
 from input_pipeline.games import parse_question, parse_scene, parse_target, parse_turns
+from input_pipeline.locations import location
 from input_pipeline.records import ANSWERS, Game, Turn, written_id
 
 Record = Mapping[str, Any]
@@ -28,8 +29,8 @@ class Agent:
     """
 
     def __init__(self, run: str | PathLike[str], data: str | PathLike[str] | None = None) -> None:
-        self._run = Run.open(Path(run))
-        self._regions = self._run.regions(Path(data) if data else None)
+        self._run = Run.open(location(run))
+        self._regions = self._run.regions(location(data) if data else None)
         self._predictor = self._run.predictor()
         self._oracle = self._predictor if self._run.is_oracle else None
 
@@ -49,12 +50,10 @@ class Agent:
         self._require(self._run.asks, "ask")
         model = self._run.model
         encoded = EncodedGames([_without_target(game)], self._run, self._regions, _ORIGIN)
-        turns = encoded.dialogues.turns.counts
-        if turns[0] >= self._run.config.max_turns:
+        if len(encoded.games[0].turns) >= self._run.config.max_turns:
             return None
-        history = encoded.dialogues.history(encoded.rows, turns, model.max_turns)
-        predictor, view = self._predictor.for_at_most(1), encoded.view(seed=0)
-        (question,) = next_questions(predictor, view, encoded.rows, decoding=Decoding(), **history)
+        policy = PaperPolicy(self._predictor.for_at_most(1), Decoding())
+        (question,) = policy.ask(encoded.view_so_far(seed=0)).chosen
         return None if question[0] == model.tokens.stop else self._run.tokenizer.decode(question)
 
     def beliefs(self, game: Record) -> dict[int | str, float]:

@@ -36,8 +36,10 @@ def member_groups(config: ConfigDict) -> list[range]:
     return [seeds[first : first + size] for first in range(0, len(seeds), size)]
 
 
-def build_learner(config: ConfigDict, inputs: Inputs) -> Learner:
-    train, devices = config.train, Devices(config.mesh.members, config.mesh.fsdp)
+def build_learner(config: ConfigDict, inputs: Inputs, imagined: int | None = None) -> Learner:
+    """For the devices that are here, or else for an `imagined` number of them."""
+    train = config.train
+    devices = Devices(**config.mesh, count=imagined or jax.device_count(), imagined=bool(imagined))
     for seeds in member_groups(config):
         devices.check(len(seeds), train.batch_size, train.accumulation)
     task = recipe_of(config).build_task(config, inputs, training=True)

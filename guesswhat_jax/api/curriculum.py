@@ -13,6 +13,7 @@ from guesswhat_jax.api.validation import Validation
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.loop import Steps
+from guesswhat_jax.training.mesh import Devices
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
 from input_pipeline.games import select
@@ -33,10 +34,23 @@ def one_objective_steps(
     config: ConfigDict, name: str, examples: Examples, seeds: range, start: int, stop: int
 ) -> Steps:
     objective = Objective(examples, 1, plan_shapes(examples, config.train.length_buckets))
-    orders = [[seed] for seed in seeds]
-    return Feed({name: objective}, config.train.batch_size, [config.schedule_seed], orders).steps(
-        start, stop
-    )
+    return _steps(config, {name: objective}, seeds, start, stop)
+
+
+def _steps(
+    config: ConfigDict,
+    objectives: dict[str, Objective],
+    seeds: range,
+    start: int,
+    stop: int,
+    *spiel_round: int,
+) -> Steps:
+    size = config.train.batch_size
+    share = Devices(**config.mesh).member_batches(len(seeds), size)
+    members, places = share.places
+    orders = [(seeds[member], *spiel_round) for member in members]
+    feed = Feed(objectives, size, (config.schedule_seed, *spiel_round), orders, places)
+    return ((name, length, share.put(batch)) for name, length, batch in feed.steps(start, stop))
 
 
 class Curriculum:
@@ -59,7 +73,10 @@ class Curriculum:
             examples = {"answer": encoded.answering()}
             self.examples_per_epoch = len(examples["answer"])
         else:
-            examples = {"guess": encoded.guessing(), "ask": encoded.asking()}
+            examples = {
+                "guess": encoded.guessing(),
+                "ask": encoded.asking(config.train.generator_loss),
+            }
             self.examples_per_epoch = 2 * len(games)  # Proportions count dialogues, not turns.
         self._examples, self._dialogues = examples, len(games)
         self._shapes = {
@@ -84,11 +101,7 @@ class Curriculum:
             name: Objective(each, weights[name], self._shapes[name])
             for name, each in examples.items()
         }
-        orders = [(seed, spiel_round) for seed in seeds]
-        feed = Feed(
-            objectives, config.train.batch_size, (config.schedule_seed, spiel_round), orders
-        )
-        return feed.steps(start, stop)
+        return _steps(config, objectives, seeds, start, stop, spiel_round)
 
     def validate(self, params: Params) -> dict[str, np.ndarray]:
         return self._validation(params)

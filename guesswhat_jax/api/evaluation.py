@@ -7,14 +7,13 @@ from typing import Any
 
 from guesswhat_jax.api import scoring
 from guesswhat_jax.api.examples import EncodedGames
+from guesswhat_jax.api.gameplay import evaluate_play
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.selection import encode, sample
 from guesswhat_jax.api.transfer_evaluation import evaluate_transfer
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import oracle_answerer, play
-from guesswhat_jax.training.inference import Predictor
+from guesswhat_jax.training.hosts import on_first_host
 from input_pipeline import files
 from input_pipeline.dataset import games_checksum
 from input_pipeline.games import read_games, select, write_games
@@ -32,14 +31,19 @@ def evaluate(workdir: Path, out: Path, request: Request) -> dict[str, Any]:
     scored, protocol = (evaluate_transfer if transfers else _evaluate_games)(run, request)
     protocol |= {"regions": run.record["regions"], "run": run.identity, "seed": request.seed}
     metrics = scored.metrics | {"protocol": protocol}
+    _write(out, metrics, scored)
+    return metrics
+
+
+@on_first_host
+def _write(out: Path, metrics: dict[str, Any], scored: scoring.Scored) -> None:
     (out / METRICS).unlink(missing_ok=True)  # Written last, so that it vouches for the others.
     files.write_json_lines(out / PREDICTIONS, scored.predictions)
-    if request.play:
+    if scored.played:
         write_games(out / PLAYED, scored.played)
-    if run.config.task == "vqa":
+    if metrics["task"] == "vqa":
         files.write_json_lines(out / OFFICIAL_ANSWERS, [scored.predictions])
     files.write_json(out / METRICS, metrics)
-    return metrics
 
 
 def _evaluate_games(run: Run, request: Request) -> tuple[scoring.Scored, dict[str, Any]]:
@@ -47,10 +51,10 @@ def _evaluate_games(run: Run, request: Request) -> tuple[scoring.Scored, dict[st
         raise UsageError("--labels goes with a VQA or probe run")
     games, origin, protocol = _choose_games(run, request)
     encoded = encode(games, run, run.regions(request.data), origin)
-    predictor = run.predictor(request.batch_size)
     if isinstance(encoded, EncodedGames) and request.play:
-        scored, rules = _play(run, predictor, encoded, request)
+        scored, rules = evaluate_play(run, encoded, request, origin)
         return scored, protocol | rules
+    predictor = run.predictor(request.batch_size)
     if isinstance(encoded, EncodedGames) and run.is_oracle:
         scored = scoring.score_answers(predictor, encoded)
     else:
@@ -58,21 +62,6 @@ def _evaluate_games(run: Run, request: Request) -> tuple[scoring.Scored, dict[st
     max_turns = None if run.is_oracle else run.config.model.get("max_turns")
     rules = {"max_turns": max_turns, "decoding": None, "oracle": None}
     return scored, protocol | rules | {"text": encoded.text_counts()}
-
-
-def _play(
-    run: Run, questioner: Predictor, games: EncodedGames, request: Request
-) -> tuple[scoring.Scored, dict[str, Any]]:
-    oracle = run.oracle(request.oracle)
-    answering = oracle.predictor(request.batch_size)
-    answerer = oracle_answerer(answering, games.candidates, games.rows, games.targets)
-    decoding = Decoding(request.policy or "greedy", request.top_p)
-    max_turns = run.config.max_turns if request.max_turns is None else request.max_turns
-    played = play(questioner, run.model, games.view(request.seed), answerer, decoding, max_turns)
-    rules = {"max_turns": max_turns, "decoding": decoding.policy, "oracle": oracle.identity}
-    if decoding.policy == "nucleus":
-        rules["top_p"] = decoding.top_p
-    return scoring.score_play(games.games, played, run), rules
 
 
 def _check(run: Run, request: Request, out: Path) -> None:

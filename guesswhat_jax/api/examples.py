@@ -1,5 +1,6 @@
 """Games as examples of the VLP agents' three objectives: answer, guess and ask."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,7 +41,16 @@ class EncodedGames(SceneRegions):
 
     def view(self, seed: int) -> View:
         keys = game_keys(seed, (game.id for game in self.games))
-        return View(self.candidates, self.detections, self.rows, keys)
+        return View.at_the_start(self.model, self.candidates, self.detections, self.rows, keys)
+
+    def view_so_far(self, seed: int) -> View:
+        """With the games' own dialogues."""
+        limit = self.model.max_turns
+        history = self.dialogues.history(self.rows, self.dialogues.turns.counts, limit)
+        start = self.view(seed)
+        return dataclasses.replace(
+            start, questions=history["questions"], answers=history["answers"]
+        )
 
     def text_counts(self) -> dict[str, int]:
         dialogues = self.dialogues
@@ -95,7 +105,7 @@ class EncodedGames(SceneRegions):
         (games, turns), ragged = self.asked, self.dialogues.turns
         return np.where(turns == ragged.counts[games], ragged.total, ragged.starts[games] + turns)
 
-    def asking(self) -> Examples:
+    def asking(self, generator_loss: str = "all_positions") -> Examples:
         """One example per turn, and a [STOP] after each dialogue that is finished and uncut."""
         dialogues, (games, turns) = self.dialogues, self.asked
         stop = np.full((1, self.model.max_question_tokens), ABSENT, np.int32)
@@ -108,8 +118,9 @@ class EncodedGames(SceneRegions):
             return regions | history | {"question": questions[written[rows]]}
 
         regions = self.detections.counts[games]
-        # A slot for each token, and a query for each token and for the closing [SEP].
-        target_slots = 2 * (questions != ABSENT).sum(1)[written] + 1
+        # A slot for each token and for the closing [SEP], and by default a query for each token.
+        per_token = 2 if generator_loss == "all_positions" else 1
+        target_slots = per_token * (questions != ABSENT).sum(1)[written] + 1
         lengths = sequence_length(regions, dialogues.history_tokens(games, turns), target_slots)
         return Examples(lengths, regions, gather)
 
@@ -133,7 +144,8 @@ def predict(predictor: Predictor, objective: str, examples: Examples) -> np.ndar
     """Log-probabilities [examples, members, K]."""
 
     def gather(rows: np.ndarray, length: int) -> Arrays:
-        longest = int(examples.regions[rows].max())  # An LSTM's length says nothing of its regions.
+        # An LSTM's length says nothing of its regions.
+        longest = int(examples.regions[examples.lengths <= length].max())
         return examples.gather(
             rows, region_width(examples.regions, max(length, padded_length(longest)))
         )

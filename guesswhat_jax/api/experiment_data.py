@@ -7,9 +7,11 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.api.generation import generate
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.training.hosts import on_first_host
 from input_pipeline import files
 from input_pipeline.coco import read_instances
 from input_pipeline.dataset import MANIFEST, Dataset
+from input_pipeline.locations import is_remote, location, remove_folder
 from input_pipeline.prepare import prepare
 from input_pipeline.records import SPLITS
 from input_pipeline.toy_questions import write_toy_questions
@@ -25,8 +27,13 @@ def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
     if config.source == "data":
         if not config.data:
             raise UsageError("give a prepared dataset: --config.data=DATA")
-        return Dataset(Path(config.data))
+        return Dataset(location(config.data))
+    _make_scripted_dataset(config, workdir)
+    return Dataset(workdir / "data")
 
+
+@on_first_host
+def _make_scripted_dataset(config: ConfigDict, workdir: Path) -> None:
     built_in = config.source == "built_in"
     scenes = (
         {split: workdir / "games" / f"instances_{split}.json" for split in SPLITS}
@@ -50,8 +57,8 @@ def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
             raise UsageError(
                 f"{workdir} was started with other {' and '.join(changed)}: use a new folder"
             )
-        return Dataset(workdir / "data")
-    if (workdir / "games").exists() and not recipe_file.exists():
+        return
+    if any((workdir / "games").glob("[!.]*")) and not recipe_file.exists():
         raise UsageError(f"{workdir} is not an experiment, and its games would be overwritten")
 
     logger.info("writing scripted games")
@@ -60,6 +67,8 @@ def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
         _write_built_in(config, scenes)
     for path in (*games.values(), workdir / HELD_OUT):
         path.unlink(missing_ok=True)  # Of a start that did not get as far as the dataset.
+    if is_remote(workdir):
+        remove_folder(workdir / "data")  # An upload that was cut short.
     for split in SPLITS:
         generate(scenes[split], games[split], config.games_per_image[split], config.seed, "train")
     generate(scenes["valid"], workdir / HELD_OUT, 1, config.seed, "held_out")
@@ -71,7 +80,6 @@ def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
             write_toy_questions(workdir / TOY_QUESTIONS, split, by_split[split])
     logger.info("preparing the dataset")
     prepare(games, lambda _: features, workdir / "data")
-    return Dataset(workdir / "data")
 
 
 def _find_scenes(folder: str) -> dict[str, Path]:

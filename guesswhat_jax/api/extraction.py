@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from guesswhat_jax.api.run_setup import only_writer
+from guesswhat_jax.api.folder_lock import only_writer
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.resnet import ResNetConfig
 from guesswhat_jax.pretrained.resnet import load_resnet

@@ -35,7 +35,7 @@ def generate(
     """
     if games_per_image < 1:
         raise UsageError("--games_per_image must be at least 1")
-    if out.exists() and not (out.is_file() and out.stat().st_size == 0):
+    if out.exists() and (out.is_dir() or out.stat().st_size):
         # It may hold the only copy of real games.
         raise InputError(out, "this already exists: remove it, or choose another name")
     instances = read_instances(scenes)

@@ -89,7 +89,12 @@ def build_task(config: ConfigDict, inputs: Inputs, training: bool) -> GuesserTas
     sizes = named_in(GuesserConfig, config.model)
     sizes["lxmert"] = None
     if config.model.encoder == "lxmert":
-        sizes["lxmert"] = LxmertConfig(inputs.words, inputs.feature_size, **config.model.lxmert)
+        sizes["lxmert"] = LxmertConfig(
+            inputs.words,
+            inputs.feature_size,
+            rematerialise=training and config.train.rematerialise,
+            **config.model.lxmert,
+        )
     model = GuesserConfig(
         candidates=tuple(config.candidates.split("+")),
         words=inputs.words,

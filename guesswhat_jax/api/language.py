@@ -8,7 +8,7 @@ import numpy as np
 
 from guesswhat_jax.metrics import dialogues, intervals
 from input_pipeline.question_types import TYPES, QuestionReader
-from input_pipeline.records import Game, label
+from input_pipeline.records import Game
 
 
 def dialogue_quality(games: Sequence[Game], labels: Iterable[str]) -> dict[str, Any]:
@@ -45,4 +45,4 @@ def _reader(games: Sequence[Game], labels: Iterable[str]) -> QuestionReader:
 
 
 def _present(game: Game) -> set[str]:
-    return {label(candidate.category) for candidate in game.scene.objects}
+    return set(game.scene.labels)

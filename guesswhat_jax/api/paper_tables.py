@@ -1,11 +1,13 @@
 """The SPIEL paper's four tables, from an experiment's scores."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from guesswhat_jax.metrics.attributes import grolla
 
-Row = dict[str, float | None]
+Row = dict[str, Any]
+_Shown = Callable[[Mapping[str, Any], str], Any]
 
 
 class _Stages(NamedTuple):
@@ -51,9 +53,15 @@ _TDIUC = 538_868
 
 
 def paper_tables(
-    scores: Mapping[str, Any], test_split: Mapping[str, Any]
+    scores: Mapping[str, Any], test_split: Mapping[str, Any], shown: _Shown = operator.getitem
 ) -> dict[str, dict[str, Row]]:
-    """Rows by system, under each title. A table or a cell that lacks its data is left empty."""
+    """Rows by system, under each title. A table or a cell that lacks its data is left empty.
+
+    `shown` makes the cell of a score that has an interval.
+    """
+
+    def cell(score: Mapping[str, Any] | None, key: str = "accuracy") -> Any:
+        return shown(score, key) if score else None
 
     def found(*path: str) -> Any:
         value: Any = scores
@@ -63,16 +71,19 @@ def paper_tables(
 
     evaluation, guessers, answering = dict[str, Row](), dict[str, Row](), dict[str, Row]()
     for system, stages in _SYSTEMS.items():
-        played = [found(stages.questioner, title, "accuracy") for title in _COMPGUESSWHAT]
-        probed = [found(stages.probe, "test", "sets", name, "f1") for name in _GROLLA_COLUMNS[1:5]]
-        total = None if None in played + probed else grolla(played[0], probed, played[1:])
-        evaluation[system] = dict(
-            zip(_GROLLA_COLUMNS, [played[0], *probed, *played[1:], total], strict=True)
-        )
-        guessers[system] = {"accuracy": found(stages.questioner, "test", "accuracy")}
+        played = [found(stages.questioner, title) for title in _COMPGUESSWHAT]
+        probed = [found(stages.probe, "test", "sets", name) for name in _GROLLA_COLUMNS[1:5]]
+        total = None
+        if all(played + probed):
+            gameplay, *zero_shot = (score["accuracy"] for score in played)
+            total = grolla(gameplay, [score["f1"] for score in probed], zero_shot)
+        cells = [cell(played[0]), *(cell(score, "f1") for score in probed), *map(cell, played[1:])]
+        evaluation[system] = dict(zip(_GROLLA_COLUMNS, [*cells, total], strict=True))
+        guessers[system] = {"accuracy": cell(found(stages.questioner, "test"))}
         vqa = found(stages.vqa, "test") or {}
-        by_type = {kind: score["accuracy"] for kind, score in vqa.get("types", {}).items()}
-        answering[system] = {column: (vqa | by_type).get(column) for column in _VQA_COLUMNS}
+        by_type = {kind: cell(score) for kind, score in vqa.get("types", {}).items()}
+        row = vqa | by_type | {"accuracy": cell(vqa)}
+        answering[system] = {column: row.get(column) for column in _VQA_COLUMNS}
 
     if all(test_split[key] == count for key, count in _GUESSWHAT.items()):
         guessers = _beside(guessers, ["accuracy"], PUBLISHED_GUESSER)
@@ -89,7 +100,7 @@ def paper_tables(
         "Table 4: TDIUC": answering,
     }
     return {
-        title: {system: row for system, row in rows.items() if set(row.values()) != {None}}
+        title: {system: row for system, row in rows.items() if _has_any(row)}
         for title, rows in tables.items()
     }
 
@@ -116,5 +127,9 @@ def _beside(
     rows = {}
     for system, figures in published.items():
         rows[system] = ours[system]
-        rows[f"{system}, published"] = dict[str, float | None](zip(columns, figures, strict=True))
+        rows[f"{system}, published"] = dict(zip(columns, figures, strict=True))
     return rows
+
+
+def _has_any(row: Row) -> bool:
+    return any(value is not None for value in row.values())

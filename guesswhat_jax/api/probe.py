@@ -17,7 +17,7 @@ from input_pipeline.attributes import label_targets, open_attributes
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Arrays, Examples
 from input_pipeline.games import select
-from input_pipeline.records import written_id
+from input_pipeline.records import Game, written_id
 
 
 class LabelledGames:
@@ -87,3 +87,13 @@ def score_attributes(predictor: Predictor, labelled: LabelledGames) -> Scored:
         for game, row in zip(labelled.games, probabilities, strict=True)
     ]
     return Scored({"task": "probe", "count": len(predictions), "sets": sets}, predictions)
+
+
+def probed_attributes(run: Run, game: Game) -> list[str]:
+    """Of the target, from one dialogue."""
+    predictor, ones = run.predictor(), np.ones(1, int)
+    encoded = EncodedGames([game], run, run.regions(), run.folder)
+    states = predict(predictor, "state", encoded.guessing())[:, 0]
+    examples = Examples(ones, ones, lambda rows, _: {"state": states[rows]})
+    likely = np.exp(predict(predictor, "attributes", examples)[0, 0]) > THRESHOLD
+    return [run.record["outputs"][column] for column in np.flatnonzero(likely)]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from guesswhat_jax.errors import UsageError
 
-POLICIES = ("greedy", "nucleus")
+POLICIES = ("greedy", "nucleus", "information_gain")
+MOST_DRAFTS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,13 +23,23 @@ class Request:
     policy: str | None = None
     top_p: float = 0.9
     oracle: Path | None = None
+    guesser: Path | None = None
+    answer_model: Path | None = None
+    drafts: int = 8
+    confidence: float = 0.99
     seed: int = 0
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("max_turns", "policy", "oracle"):
+        for name in ("max_turns", "policy", "oracle", "guesser"):
             if getattr(self, name) is not None and not self.play:
                 raise UsageError(f"--{name} goes with --play")
+        if self.answer_model and self.policy != "information_gain":
+            raise UsageError("--answer_model goes with --policy information_gain")
+        if not (1 <= self.drafts <= MOST_DRAFTS and 0 < self.confidence <= 1):
+            raise UsageError(
+                f"--drafts must be from 1 to {MOST_DRAFTS}, and --confidence in (0, 1]"
+            )
         if self.new_objects and not self.play:
             raise UsageError("--new_objects goes with --play")
         if self.split and self.games:

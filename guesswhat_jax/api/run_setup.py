@@ -1,14 +1,10 @@
 """Starts a run folder, or checks that an existing one may go on with this config."""
 
-import contextlib
 import os
-import shutil
-from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -19,42 +15,35 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import flatten
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints
-from input_pipeline import files
+from guesswhat_jax.training.hosts import on_first_host
+from input_pipeline import files, locations
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
 from input_pipeline.glove import label_vectors
+from input_pipeline.locations import location
 from input_pipeline.regions import RegionSource
 
 _LIBRARIES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "transformers")
-_WRITTEN = (runs.CONFIG, runs.TOKENIZER, runs.ORACLE, runs.LABEL_VECTORS, "checkpoints", "groups",
-            "rounds", "metrics.jsonl", "summary.json", "starting_point.json")  # fmt: skip
+_WRITTEN = (runs.CONFIG, runs.TOKENIZER, runs.ORACLE, runs.ANSWER_MODEL, runs.LABEL_VECTORS,
+            "checkpoints", "groups", "rounds", "metrics.jsonl", "summary.json",
+            "starting_point.json")  # fmt: skip
 _NEEDED_LATER = ("data", "glove", "tdiuc", "attributes")  # Paths that evaluation reads again.
 _CHECKSUMMED = ("tdiuc", "attributes", "answer_key", "scenes", "spiel.extra_scenes", "spiel.tdiuc")
 # Paths are compared by what they hold, and the rest does not change what a step computes.
 _MAY_CHANGE = (*_NEEDED_LATER, *_CHECKSUMMED, "oracle", "init.run", "train.steps", "train.epochs",
-               "train.checkpoint_every", "mesh.members", "mesh.fsdp")  # fmt: skip
-
-
-@contextlib.contextmanager
-def only_writer(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UsageError(f"another process is writing to {folder}") from None
-    with lock:
-        yield
+               "train.checkpoint_every", "train.rematerialise", "mesh.members", "mesh.fsdp",
+               "answer_model")  # fmt: skip
 
 
 def plan_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
     """The run that `config` describes, not yet written. `config` is resolved in place."""
     config.update(
-        {key: str(Path(config[key]).resolve()) for key in _NEEDED_LATER if config.get(key)}
+        {key: str(location(config[key]).resolve()) for key in _NEEDED_LATER if config.get(key)}
     )
     if config.get("scenes"):
-        config.scenes = tuple(str(Path(path).resolve()) for path in config.scenes)
+        config.scenes = tuple(str(location(path).resolve()) for path in config.scenes)
     if checkpoints.latest_step(folder) is not None:
-        return _resumed(config, dataset, Run.open(folder))
+        return _with_checked_answer_model(_resumed(config, dataset, Run.open(folder)))
     if not (folder / runs.RECORD).exists():
         for name in _WRITTEN:
             if (folder / name).exists():
@@ -66,11 +55,18 @@ def plan_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
         run.oracle(oracle)
     elif config.train.select_on == "gameplay" or config.task == "spiel":
         raise UsageError("playing needs an Oracle: --config.oracle=RUN")
+    return _with_checked_answer_model(run)
+
+
+def _with_checked_answer_model(run: Run) -> Run:
+    if folder := _answer_model_folder(run):
+        started = checkpoints.latest_step(run.folder) is not None
+        run.answer_model(folder, opponent=None if started else _oracle_folder(run.config))
     return run
 
 
 def new_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
-    origin = Run.open(Path(config.init.run)) if config.init.run else None
+    origin = Run.open(location(config.init.run)) if config.init.run else None
     resolve(config, origin.config if origin else None)
     recipe = recipe_of(config)
     # The origin's class probabilities mean its labels, whichever this data has.
@@ -103,22 +99,34 @@ def new_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
     return Run(folder, config, record, tokenizer, vectors)
 
 
+@on_first_host
 def write_run(run: Run) -> None:
     run.save()
-    if checkpoints.latest_step(run.folder) is not None:
+    if checkpoints.latest_step(run.folder) is None:
+        _keep_copy(_oracle_folder(run.config), run.folder / runs.ORACLE)
+    if answer_model := _answer_model_folder(run):  # Training never reads it, so it may change.
+        _keep_copy(answer_model, run.folder / runs.ANSWER_MODEL)
+
+
+def _keep_copy(source: Path | None, copy: Path) -> None:
+    """Of all that another run needs to predict."""
+    if source and (copy / runs.RECORD).exists() and _same_agent(source, copy):
         return
-    copy = run.folder / runs.ORACLE
-    oracle = _oracle_folder(run.config)
-    if oracle and oracle.resolve() == copy.resolve():
-        return
-    shutil.rmtree(copy, ignore_errors=True)  # Of a start that never reached a checkpoint.
-    if oracle:
+    locations.remove_folder(copy)
+    if source:
         with files.replacing(copy) as partial:
-            for group in Run.open(oracle).groups:
+            for group in Run.open(source).groups:
                 best = group / checkpoints.BEST / str(checkpoints.best_step(group))
-                shutil.copytree(best, partial / best.relative_to(oracle))
+                locations.copy(best, partial.joinpath(*best.parts[len(source.parts) :]))
             for name in (runs.RECORD, runs.CONFIG, runs.TOKENIZER):
-                shutil.copyfile(oracle / name, partial / name)
+                locations.copy(source / name, partial / name)
+
+
+def _same_agent(source: Path, copy: Path) -> bool:
+    try:
+        return Run.open(source).identity == Run.open(copy).identity
+    except (UsageError, InputError):  # The copy was cut short.
+        return False
 
 
 def _resumed(config: ConfigDict, dataset: Dataset, stored: Run) -> Run:
@@ -157,15 +165,15 @@ def _inputs(config: ConfigDict, vectors: np.ndarray | None) -> dict[str, Any]:
     """What the config's paths hold. A resumed run has its own copies, so runs may be gone."""
     named = {"init.run": config.init.run, "oracle": config.get("oracle")}
     inputs: dict[str, Any] = {
-        key: Run.open(Path(path)).identity if path else None
+        key: Run.open(location(path)).identity if path else None
         for key, path in named.items()
-        if not path or Path(path).exists()
+        if not path or location(path).exists()
     }
     if vectors is not None:
         inputs["glove"] = files.digest(vectors.tolist())[:16]
     for key, value in flatten(config).items():
         if key in _CHECKSUMMED:
-            paths = map(Path, filter(None, value if isinstance(value, list) else [value]))
+            paths = map(location, filter(None, value if isinstance(value, list) else [value]))
             inputs[key] = [_checksum(path) for path in paths]
     return inputs
 
@@ -186,7 +194,15 @@ def _paths_from(folder: Path, config: ConfigDict) -> dict[str, str]:
 def _oracle_folder(config: ConfigDict) -> Path | None:
     if "oracle" not in config:
         return None
-    inherited = Path(config.init.run, runs.ORACLE)
+    inherited = location(config.init.run) / runs.ORACLE
     if config.oracle:
-        return Path(config.oracle)
+        return location(config.oracle)
     return inherited if config.init.run and inherited.is_dir() else None
+
+
+def _answer_model_folder(run: Run) -> Path | None:
+    """The one to copy. A resumed run has its own copy, so the original may be gone."""
+    if not (given := run.config.get("answer_model")):
+        return None
+    gone = not location(given).exists() and (run.folder / runs.ANSWER_MODEL).exists()
+    return None if gone else location(given)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.api.building import member_groups, recipe_of
 from guesswhat_jax.api.recipe import Inputs
+from guesswhat_jax.api.settings import with_newer_settings
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.tasks.task import Params, parameter_shapes
@@ -20,11 +22,12 @@ from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.mesh import Devices
 from input_pipeline import files
 from input_pipeline.dataset import MANIFEST, Dataset
+from input_pipeline.locations import location
 from input_pipeline.regions import ANNOTATED_BOXES, RegionSource
 
 FORMAT_VERSION = 1
 RECORD, CONFIG, TOKENIZER, ORACLE = "run.json", "config.json", "tokenizer.json", "oracle"
-LABEL_VECTORS = "label_vectors.npy"
+ANSWER_MODEL, LABEL_VECTORS = "answer_model", "label_vectors.npy"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
-        if not (folder / RECORD).is_file():
+        if not (folder / RECORD).exists():
             stages = sorted(str(path.parent) for path in folder.glob(f"*/{RECORD}"))
             hint = f": its runs are {', '.join(stages)}" if stages else ""
             raise UsageError(f"{folder} is not a run folder{hint}")
@@ -46,13 +49,16 @@ class Run:
             raise UsageError(
                 f"{folder} has format version {version}: it needs a newer guesswhat-jax"
             )
-        config = ConfigDict(files.read_json(folder / CONFIG))
+        config = with_newer_settings(files.read_json(folder / CONFIG))
         tokenizer = recipe_of(config).load_tokenizer(config, folder / TOKENIZER)
         if tokenizer.fingerprint != record["vocabulary"]:
             raise UsageError(
                 f"{folder / TOKENIZER} is not the vocabulary that this run trained with"
             )
-        vectors = np.load(folder / LABEL_VECTORS) if "glove" in record["inputs"] else None
+        vectors = None
+        if "glove" in record["inputs"]:
+            with files.open_bytes(folder / LABEL_VECTORS) as file:
+                vectors = np.load(file)
         return cls(folder, config, record, tokenizer, vectors)
 
     def save(self) -> None:
@@ -126,13 +132,20 @@ class Run:
 
     def oracle(self, folder: Path | None = None) -> "Run":
         """The Oracle that this Questioner plays with, or else the one in `folder`."""
-        if folder is None and not (self.folder / ORACLE / RECORD).is_file():
-            raise UsageError(f"{self.folder} was trained without an Oracle: name one with --oracle")
-        oracle = Run.open(folder or self.folder / ORACLE)
-        if not oracle.is_oracle:
-            raise UsageError(f"{oracle.folder} is not an Oracle's run")
-        self.require_same_inputs(oracle)
-        return oracle
+        return self._companion(ORACLE, "an Oracle", folder)
+
+    def answer_model(self, folder: Path | None = None, opponent: Path | None = None) -> "Run":
+        """With which this Questioner foresees answers. It must not be its opponent in disguise."""
+        model, oracle = (
+            self._companion(ANSWER_MODEL, "an answer model", folder),
+            self.oracle(opponent),
+        )
+        if set(chain(*model.groups.values())) & set(chain(*oracle.groups.values())):
+            raise UsageError(
+                f"{model.folder} shares a seed with the opposing Oracle in {oracle.folder}: "
+                "train the answer model with another --config.seed"
+            )
+        return model
 
     def require_same_inputs(self, other: "Run") -> None:
         labels = ["labels"] if ANNOTATED_BOXES in self.record["regions"] else []
@@ -142,16 +155,16 @@ class Run:
 
     def path(self, key: str) -> Path:
         """A file that the config names: where it was, or else beside the run, if both moved."""
-        stored = Path(self.config[key])
-        beside = self.folder / self.record["paths_from_here"][key]
+        stored = location(self.config[key])
+        beside = self._beside(key)
         return beside if beside.exists() and not stored.exists() else stored
 
     def dataset(self, folder: Path | None = None) -> Dataset:
         """The run's own data, beside it or where it was, or else the dataset in `folder`."""
         if folder:
             return Dataset(folder)
-        for place in (self.folder / self.record["paths_from_here"]["data"], Path(self.config.data)):
-            if (place / MANIFEST).is_file() and Dataset(place).fingerprint == self.record["data"]:
+        for place in (self._beside("data"), location(self.config.data)):
+            if (place / MANIFEST).exists() and Dataset(place).fingerprint == self.record["data"]:
                 return Dataset(place)
         raise UsageError(f"this run's data is gone from {self.config.data}: give it with --data")
 
@@ -169,6 +182,18 @@ class Run:
                 f"but {dataset.folder} has {dataset.regions.name} {found.sizes}"
             )
         return found
+
+    def _companion(self, key: str, kind: str, folder: Path | None) -> "Run":
+        if folder is None and not (self.folder / key / RECORD).exists():
+            raise UsageError(f"{self.folder} was trained without {kind}: name one with --{key}")
+        companion = Run.open(folder or self.folder / key)
+        if not companion.is_oracle:
+            raise UsageError(f"{companion.folder} is not an Oracle's run")
+        self.require_same_inputs(companion)
+        return companion
+
+    def _beside(self, key: str) -> Path:
+        return (self.folder / self.record["paths_from_here"][key]).resolve()
 
     def _best(self, folder: Path, members: int, devices: Devices) -> Params:
         shapes: Any = {

@@ -14,7 +14,7 @@ from input_pipeline.errors import InputError, some_of
 from input_pipeline.file_kinds import file_kind
 from input_pipeline.games import read_games, select
 from input_pipeline.predictions import read_answers, read_guesses
-from input_pipeline.records import STATUSES, label
+from input_pipeline.records import STATUSES
 
 
 def score(
@@ -55,6 +55,7 @@ def _score_guesses(
             predictions, f"the guess is not among the objects in game {some_of(strays)}"
         )
     hits = np.array([guesses[game.id] == game.scene.objects[game.target].id for game in games])
-    categories = [[label(candidate.category) for candidate in game.scene.objects] for game in games]
-    baselines = guessing_baselines(categories, [game.target for game in games])
+    baselines = guessing_baselines(
+        [game.scene.labels for game in games], [game.target for game in games]
+    )
     return {"task": "guesser", **intervals.accuracy(hits), **baselines, "protocol": filtered}

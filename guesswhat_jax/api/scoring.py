@@ -1,6 +1,5 @@
 """Scores an agent on some games, and lists its predictions with the user's own ids."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,14 +8,11 @@ import numpy as np
 from guesswhat_jax.api.analysis import analyse
 from guesswhat_jax.api.examples import EncodedGames, predict
 from guesswhat_jax.api.guesser_examples import GuesserGames
-from guesswhat_jax.api.language import accuracy_by_question_type, dialogue_quality
-from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.language import accuracy_by_question_type
 from guesswhat_jax.metrics import ensembles, intervals
-from guesswhat_jax.metrics.baselines import guessing_baselines
-from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.play.games import Played
+from guesswhat_jax.metrics.ties import tied
 from guesswhat_jax.training.inference import Predictor
-from input_pipeline.records import ANSWERS, Game, Turn, label, written_id
+from input_pipeline.records import ANSWERS, Game, written_id
 
 
 class Scored(NamedTuple):
@@ -45,6 +41,7 @@ def score_answers(oracle: Predictor, encoded: EncodedGames) -> Scored:
     metrics = intervals.accuracy(predicted == answers) | {
         "chance": 100 / len(ANSWERS),
         "majority_baseline": 100 * float(np.bincount(answers).max() / len(answers)),
+        "ties": int(tied(probabilities).sum()),
         "by_question_type": accuracy_by_question_type(encoded.games, predicted == answers),
     }
     if members.shape[1] > 1:
@@ -63,39 +60,15 @@ def score_dialogues(guesser: Predictor, encoded: EncodedGames | GuesserGames) ->
     return scored
 
 
-def score_play(games: Sequence[Game], played: Played, run: Run) -> Scored:
-    scored = score_guesses(games, played.log_probabilities)
-    guesses = np.exp(played.log_probabilities).mean(1).argmax(1).tolist()
-    replayed = [
-        dataclasses.replace(
-            game,
-            turns=tuple(
-                Turn(run.tokenizer.decode(question), int(answer))
-                for question, answer in zip(questions, answers, strict=True)
-                if answer != ABSENT
-            ),
-            status="success" if guess == game.target else "failure",
-            guess=guess,
-        )
-        for game, questions, answers, guess in zip(
-            games, played.questions, played.answers, guesses, strict=True
-        )
-    ]
-    quality = dialogue_quality(replayed, run.record["labels"])
-    return Scored(
-        scored.metrics | {"task": "gameplay", "dialogue": quality}, scored.predictions, replayed
-    )
-
-
-def score_guesses(games: Sequence[Game], log_probabilities: np.ndarray) -> Scored:
+def score_guesses(
+    games: Sequence[Game], log_probabilities: np.ndarray, tied_before: np.ndarray | bool = False
+) -> Scored:
     """From [games, members, candidates]. An ensemble guesses by its members' mean distribution."""
-    members, targets = np.exp(log_probabilities), [game.target for game in games]
-    categories = [[label(candidate.category) for candidate in game.scene.objects] for game in games]
+    members = np.exp(log_probabilities)
     metrics = {
         "task": "guesser",
-        **intervals.accuracy(members.mean(1).argmax(1) == targets),
-        **guessing_baselines(categories, targets),
         **analyse(games, log_probabilities),
+        "ties": int((tied(members.mean(1)) | tied_before).sum()),
     }
     return Scored(metrics, list(map(_guess, games, members)))
 

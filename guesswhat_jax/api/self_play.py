@@ -1,8 +1,9 @@
 """SPIEL's rounds. Each writes one file of games, and the buffer is derived from those files."""
 
-import dataclasses
 import functools
 import logging
+import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.layout import sequence_length
 from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import View, game_keys, oracle_answerer, play
+from guesswhat_jax.play.games import View, game_keys, play
+from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
 from guesswhat_jax.tasks.task import Params
+from guesswhat_jax.training import hosts
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.log import in_words
 from input_pipeline import files, tdiuc
@@ -22,6 +25,7 @@ from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
 from input_pipeline.dialogues import Dialogues
 from input_pipeline.feed import Examples, Shape
+from input_pipeline.locations import location
 from input_pipeline.records import Scene
 
 logger = logging.getLogger(__name__)
@@ -46,10 +50,8 @@ class SelfPlay:
 
     def guesser_examples(self, number: int, params: Params) -> Examples:
         """Plays round `number` unless its file exists, then selects from it and all before it."""
-        if not self._path(number).exists():
-            played = self._play(number, params)
-            with files.replacing(self._path(number)) as partial:
-                np.savez_compressed(partial, allow_pickle=False, **played._asdict())
+        if hosts.anyone(not self._path(number).exists()):
+            _write_round(self._path(number), self._play(number, params))
         kept, passed_over = transmit(map(self._read, range(number, 0, -1)), self._cap)
         latest = self._read(number)
         summary = {
@@ -58,7 +60,7 @@ class SelfPlay:
             "buffer": len(kept.scenes),
             "passed_over": passed_over,
         }
-        files.write_json(self._path(number).with_suffix(".json"), summary)
+        hosts.on_first_host(files.write_json)(self._path(number).with_suffix(".json"), summary)
         logger.info("%s, round %d: %s", self._run.folder.name, number, in_words(summary))
         dialogues = Dialogues.from_padded(kept.questions, kept.answers)
         candidates, limit = self._regions.candidates, self._run.model.max_turns
@@ -72,12 +74,15 @@ class SelfPlay:
             candidates.counts, self._in_gold_games, config.seed, first, count
         )
         keys = game_keys(config.seed, range(first, first + count))
+        model, questioner = self._run.model, self._run.predictor(params=params).for_at_most(count)
         played = play(
-            _at_training_speed(self._run.predictor(params=params)),
-            self._run.model,
-            View(candidates, self._regions.detections, scenes, keys),
-            oracle_answerer(self._oracle, candidates, scenes, targets),
-            Decoding("nucleus", config.spiel.top_p),
+            PaperPolicy(
+                questioner.in_precision(config.train.precision),
+                Decoding("nucleus", config.spiel.top_p),
+            ),
+            View.at_the_start(model, candidates, self._regions.detections, scenes, keys),
+            OracleAnswerer(self._oracle, candidates, scenes, targets),
+            model.tokens.stop,
             config.max_turns,
         )
         guesses = played.log_probabilities[:, 0].argmax(1)
@@ -87,20 +92,23 @@ class SelfPlay:
 
     @functools.cached_property
     def _oracle(self) -> Predictor:
-        return _at_training_speed(self._run.oracle().predictor())
+        return self._run.oracle().predictor().in_precision(self._run.config.train.precision)
 
     def _path(self, number: int) -> Path:
         return self._run.folder / "rounds" / f"{number:04}.npz"
 
     def _read(self, number: int) -> Experience:
-        with np.load(self._path(number)) as arrays:
-            return Experience(**arrays)
+        try:
+            with files.open_bytes(self._path(number)) as file, np.load(file) as arrays:
+                return Experience(**arrays)
+        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
+            raise UsageError(f"{self._path(number)} is damaged: restore it from a copy") from None
 
 
-def _at_training_speed(predictor: Predictor) -> Predictor:
-    """Only evaluation needs the highest matmul precision. On CPUs there is no other."""
-    on_cpu = predictor.devices.mesh.devices.flat[0].platform == "cpu"
-    return predictor if on_cpu else dataclasses.replace(predictor, precision="default")
+@hosts.on_first_host
+def _write_round(path: Path, played: Experience) -> None:
+    with files.replacing(path) as partial:
+        np.savez_compressed(partial, allow_pickle=False, **played._asdict())
 
 
 def _playable_scenes(run: Run, dataset: Dataset) -> tuple[list[Scene], dict[str, int]]:
@@ -109,7 +117,7 @@ def _playable_scenes(run: Run, dataset: Dataset) -> tuple[list[Scene], dict[str,
     offered = [game.scene for game in dataset.games("train")]
     training_images = {scene.identity for scene in offered}
     extra = run.config.spiel.extra_scenes
-    offered += [scene for path in extra for scene in read_instances(Path(path)).scenes]
+    offered += [scene for path in extra for scene in read_instances(location(path)).scenes]
     from_tdiuc = _tdiuc_scenes(run, dataset, held_out)
     offered += [scene for part in from_tdiuc.values() for scene in part]
     scenes: dict[str, Scene] = {}
@@ -132,7 +140,7 @@ def _tdiuc_scenes(run: Run, dataset: Dataset, held_out: set[str]) -> dict[str, l
     """By TDIUC's split, with detected boxes as the objects. Held-out images need no features."""
     if not run.config.spiel.tdiuc:
         return {}
-    folder, store = Path(run.config.spiel.tdiuc), dataset.regions.stores.get("detections")
+    folder, store = location(run.config.spiel.tdiuc), dataset.regions.stores.get("detections")
     if store is None:
         logger.warning("%s has no detections, so TDIUC adds no images to play on", dataset.folder)
         return {}

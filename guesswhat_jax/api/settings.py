@@ -51,6 +51,19 @@ def own_copy(config: ConfigDict) -> ConfigDict:
     return config.copy_and_resolve_references()
 
 
+def with_newer_settings(stored: dict[str, Any]) -> ConfigDict:
+    """A stored config lacks the settings added since. Their defaults do as its release did."""
+
+    def filled(branch: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+        merged = defaults | branch
+        return {
+            key: filled(value, defaults.get(key, {})) if isinstance(value, dict) else value
+            for key, value in merged.items()
+        }
+
+    return ConfigDict(filled(stored, stage(stored["task"]).to_dict()))
+
+
 def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
     """Values by dotted key, as JSON would hold them."""
 
@@ -89,6 +102,21 @@ def check_stage(config: ConfigDict) -> None:
         )
     if config.train.select_on == "gameplay" and config.members != 1:
         raise UsageError("train.select_on=gameplay takes one member")
+
+
+def check_experiment(config: ConfigDict) -> None:
+    """Before any work, so that a mistake in the last stage does not wait for the first."""
+    if config.get("task") != "experiment":
+        raise UsageError("this config is one stage: run it with `guesswhat train`")
+    names = [
+        name for name, value in config.items() if isinstance(value, ConfigDict) and "task" in value
+    ]
+    for name in [*config.stages, *["spiel"] * config.control]:
+        if name not in names or name not in config.stages:
+            raise UsageError(f"'{name}' is needed, but is not among the stages {names}")
+    for name in config.stages:
+        check_stage(config[name])
+    check_numbers(flatten({key: value for key, value in config.items() if key not in names}))
 
 
 def check_numbers(values: Mapping[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """The parameters that a run does not start at random."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,9 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import flatten
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.tasks.task import parameter_shapes, require_shapes
+from guesswhat_jax.training.hosts import on_first_host
 from input_pipeline import files
+from input_pipeline.locations import location
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ _FREE_TO_DIFFER = ("size", "max_regions", "max_tokens", "part_width", "glove_siz
 def check_starting_point(run: Run) -> None:
     recipe_of(run.config).check_pretrained(run.config, run.task)
     if run.config.init.run:
-        origin = Run.open(Path(run.config.init.run))
+        origin = Run.open(location(run.config.init.run))
         theirs = flatten(origin.config.model)
         for key, ours in flatten(run.config.model).items():
             if ours != theirs[key] and key not in _FREE_TO_DIFFER and not key.endswith("dropout"):
@@ -31,7 +32,7 @@ def check_starting_point(run: Run) -> None:
 def starting_params(run: Run) -> dict[str, np.ndarray]:
     """Every member starts from them. Writes down what was left unused and what starts fresh."""
     if run.config.init.run:
-        given, unused = _lent(Run.open(Path(run.config.init.run)), run), list[str]()
+        given, unused = _lent(Run.open(location(run.config.init.run)), run), list[str]()
     else:
         given, left = recipe_of(run.config).pretrained_params(run.config, run.task, run.tokenizer)
         unused = list(left)
@@ -44,7 +45,7 @@ def starting_params(run: Run) -> dict[str, np.ndarray]:
     }
     given = {name: values for name, values in given.items() if name in shapes}
     require_shapes(run.task, given, "the starting point")
-    files.write_json(run.folder / "starting_point.json", report)
+    on_first_host(files.write_json)(run.folder / "starting_point.json", report)
     counts = len(given), len(report["fresh"]), len(report["unused"])
     logger.info(
         "%s: %d tensors loaded, %d fresh, %d unused: see starting_point.json",

@@ -11,19 +11,22 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.api.building import build_learner
 from guesswhat_jax.api.curriculum import Curriculum, Lesson
+from guesswhat_jax.api.folder_lock import only_writer
 from guesswhat_jax.api.probe import ProbeLesson
 from guesswhat_jax.api.recipe import named_in
-from guesswhat_jax.api.run_setup import only_writer, plan_run, write_run
+from guesswhat_jax.api.run_setup import plan_run, write_run
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import check_stage, own_copy
 from guesswhat_jax.api.starting_point import check_starting_point, starting_params
 from guesswhat_jax.api.vqa import VqaLesson
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints, loop
+from guesswhat_jax.training.hosts import on_first_host
 from guesswhat_jax.training.log import in_words
 from guesswhat_jax.training.schedule import Progress, Schedule
 from input_pipeline import files
 from input_pipeline.dataset import Dataset
+from input_pipeline.locations import location
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +38,7 @@ def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     check_stage(config)
     if not config.data:
         raise UsageError("give a prepared dataset: --config.data=DATA")
-    dataset = Dataset(Path(config.data))
+    dataset = Dataset(location(config.data))
     with only_writer(workdir):
         run = plan_run(own_copy(config), dataset, workdir)
         saved_step = checkpoints.latest_step(workdir)
@@ -68,7 +71,7 @@ def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
             for folder, seeds in run.groups.items()
         ]
         summary = _summary(run.config, groups, lesson.examples_per_epoch)
-        files.write_json(workdir / "summary.json", summary)
+        on_first_host(files.write_json)(workdir / "summary.json", summary)
     return summary
 
 

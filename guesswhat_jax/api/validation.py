@@ -9,7 +9,8 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.selection import encode, sample
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import oracle_answerer, play
+from guesswhat_jax.play.games import play
+from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline.dataset import Dataset
@@ -53,10 +54,9 @@ class Validation:
 
     def _gameplay(self, predictor: Predictor, games: EncodedGames) -> np.ndarray:
         run = self._run
-        answerer = oracle_answerer(self._oracle, games.candidates, games.rows, games.targets)
-        played = play(
-            predictor, run.model, games.view(0), answerer, Decoding(), run.config.max_turns
-        )
+        answerer = OracleAnswerer(self._oracle, games.candidates, games.rows, games.targets)
+        policy = PaperPolicy(predictor.for_at_most(len(games.rows)), Decoding())
+        played = play(policy, games.view(0), answerer, run.model.tokens.stop, run.config.max_turns)
         return _classification("play", played.log_probabilities, games.targets)["accuracy"]
 
     @functools.cached_property

@@ -22,6 +22,7 @@ from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.tasks.vqa import VqaTask
 from input_pipeline.attributes import open_attributes
 from input_pipeline.dataset import Dataset
+from input_pipeline.locations import location
 from input_pipeline.wordpiece import WordPiece
 
 VlpTask = OracleTask | QuestionerTask | ProbeTask
@@ -76,7 +77,7 @@ def adapt(config: ConfigDict, tokenizer: WordPiece) -> tuple[WordPiece, list[str
         raise UsageError(f"a {config.task} stage needs --config.{key}=PATH")
     if config.task == "probe":
         return tokenizer, open_attributes(Path(config.attributes)).names
-    training = split_questions(Path(config.tdiuc), "train", config.validation_share)
+    training = split_questions(location(config.tdiuc), "train", config.validation_share)
     if not (config.init.bert or config.init.vlp):  # A published vocabulary can spell any word.
         tokenizer = tokenizer.extended((q.text for q in training), config.vocabulary_size)
     return tokenizer, answer_vocabulary(config, training)
@@ -93,6 +94,7 @@ def build_task(config: ConfigDict, inputs: Inputs, training: bool) -> VlpTask:
         inputs.classes,
         label_pieces=inputs.label_pieces,
         dtype=config.train.precision if training else "float32",
+        rematerialise=training and config.train.rematerialise,
         **named_in(ModelConfig, config.model),
     )
     noise = Noise(**config.noise) if training else Noise()

@@ -14,6 +14,7 @@ from guesswhat_jax.api.scoring import Scored
 from guesswhat_jax.api.selection import sample
 from guesswhat_jax.api.vqa_questions import split_questions
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.metrics.ties import tied
 from guesswhat_jax.metrics.vqa import vqa_scores
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layout import sequence_length
@@ -25,6 +26,7 @@ from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError, some_of
 from input_pipeline.feed import Arrays, Examples
+from input_pipeline.locations import location
 from input_pipeline.records import SPLITS, Scene, written_id
 from input_pipeline.tdiuc import VqaQuestion
 
@@ -71,7 +73,7 @@ class VqaData:
         if "detections" in self._source.stores:
             return {scene.image_id: scene for scenes in images.values() for scene in scenes}
         given = [
-            s for path in self._run.config.scenes for s in read_instances(Path(path), 0).scenes
+            s for path in self._run.config.scenes for s in read_instances(location(path), 0).scenes
         ]
         in_games = [game.scene for split in SPLITS for game in self._dataset.games(split)]
         return {scene.identity: scene for scene in in_games + given}
@@ -79,7 +81,7 @@ class VqaData:
 
 class VqaLesson:
     def __init__(self, run: Run, dataset: Dataset) -> None:
-        self._run, data = run, VqaData(run, dataset, Path(run.config.tdiuc))
+        self._run, data = run, VqaData(run, dataset, location(run.config.tdiuc))
         training = data.questions("train")
         answerable = [question for question in training if question.answer in data.answers]
         if not answerable:
@@ -102,7 +104,7 @@ class VqaLesson:
         return one_objective_steps(self._run.config, "answer", self._examples, seeds, start, stop)
 
     def validate(self, params: Params) -> dict[str, np.ndarray]:
-        chosen, _ = _answer(self._run.predictor(params=params), self._valid)
+        chosen, _, _ = _answer(self._run.predictor(params=params), self._valid)
         accuracy = 100 * (chosen == self._valid_labels[:, None]).mean(0)
         return {"accuracy": accuracy, "score": accuracy}
 
@@ -110,12 +112,13 @@ class VqaLesson:
 def score_questions(
     run: Run, predictor: Predictor, data: VqaData, questions: Sequence[VqaQuestion]
 ) -> Scored:
-    _, chosen = _answer(predictor, data.examples(questions))
+    _, chosen, ties = _answer(predictor, data.examples(questions))
     predicted = [run.record["outputs"][number] for number in chosen]
     gold, types = [q.answer for q in questions], [q.type for q in questions]
     metrics: dict[str, Any] = {
         "task": "vqa",
         **vqa_scores(predicted, gold, types, data.answers if run.config.answer_key else None),
+        "ties": ties,
         "chance": (100 - data.outside_the_answers(questions)) / len(data.answers),
         "majority_baseline": 100 * max(Counter(gold).values()) / len(gold),
         "percent_outside_the_answers": data.outside_the_answers(questions),
@@ -126,11 +129,12 @@ def score_questions(
     )
 
 
-def _answer(predictor: Predictor, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    """Each member's answer [questions, members], and the ensemble's [questions]."""
-    members, together = [], []
+def _answer(predictor: Predictor, examples: Examples) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each member's answer [questions, members], the ensemble's [questions], and its ties."""
+    members, together, ties = [], [], 0
     for start in range(0, len(examples), _CHUNK):
         probabilities = np.exp(predict(predictor, "answer", examples.part(start, start + _CHUNK)))
         members.append(probabilities.argmax(2))
         together.append(probabilities.mean(1).argmax(1))
-    return np.concatenate(members), np.concatenate(together)
+        ties += int(tied(probabilities.mean(1)).sum())
+    return np.concatenate(members), np.concatenate(together), ties

@@ -5,29 +5,33 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from guesswhat_jax.errors import UsageError
 
-
-def run_experiment(config: str, overrides: list[str], workdir: Path) -> str:
+def run_experiment(
+    config: str, overrides: list[str], workdir: Path, dry_run: bool, devices: int | None
+) -> Any:
     from guesswhat_jax.api.settings import load_config
 
     settings = load_config(config, overrides)
+    if dry_run:
+        from guesswhat_jax.api.dry_run import dry_run_experiment
+
+        return dry_run_experiment(settings, devices)
     from guesswhat_jax.api import experiment
     from guesswhat_jax.commands.summary import describe
 
     return describe(experiment.run_experiment(settings, workdir))
 
 
-def run_train(config: str, overrides: list[str], workdir: Path | None, dry_run: bool) -> Any:
+def run_train(
+    config: str, overrides: list[str], workdir: Path, dry_run: bool, devices: int | None
+) -> Any:
     from guesswhat_jax.api.settings import load_config
 
     settings = load_config(config, overrides)
     if dry_run:
         from guesswhat_jax.api.dry_run import dry_run as sizes
 
-        return sizes(settings)
-    if workdir is None:
-        raise UsageError("give the run folder: --workdir RUN")
+        return sizes(settings, devices)
     from guesswhat_jax.api.training import train
 
     return train(settings, workdir)
@@ -80,3 +84,16 @@ def run_score(**flags: Any) -> Any:
     from guesswhat_jax.api.score import score
 
     return score(**flags)
+
+
+def run_report(**flags: Any) -> Any:
+    from guesswhat_jax.api.report import write_report
+
+    return write_report(**flags)
+
+
+def run_serve(**flags: Any) -> Any:
+    from guesswhat_jax.api.serving import open_server
+
+    open_server(**flags).run()
+    return "The page is closed."

@@ -1,16 +1,20 @@
 """Runs a command, and turns the failures that a user can fix into one line."""
 
+import functools
 import json
 import logging
 import os
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from guesswhat_jax.commands import handlers
 from guesswhat_jax.commands.allocator import reuse_freed_memory
 from guesswhat_jax.commands.parser import parse
 from guesswhat_jax.errors import DivergedError, StoppedError, UsageError
 from input_pipeline.errors import InputError
+from input_pipeline.locations import cache_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,16 +22,43 @@ def main(arguments: Sequence[str] | None = None) -> int:
     handler = getattr(handlers, f"run_{flags.pop('command')}")
     reuse_freed_memory()
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # That PyTorch is not there.
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):  # A resumed run then compiles nothing.
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
     logger = logging.getLogger("guesswhat_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
+    place = [flags.pop(name, None) for name in ("coordinator", "hosts", "host")]
+    command = functools.partial(handler, **{k: v for k, v in flags.items() if k != "cluster"})
+    if flags.get("cluster") or place[0]:
+        return _run_on_hosts(command, *place)
+    return _run(command)
+
+
+def _run(command: Callable[[], Any], prints: bool = True) -> int:
     try:
-        result = handler(**flags)
+        result = command()
     except (InputError, UsageError, DivergedError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except (StoppedError, KeyboardInterrupt) as error:
         print(f"stopped: {str(error) or 'interrupted'}", file=sys.stderr)
         return 130
-    print(result if isinstance(result, str) else json.dumps(result, indent=2))
+    if prints:
+        print(result if isinstance(result, str) else json.dumps(result, indent=2))
     return 0
+
+
+def _run_on_hosts(command: Callable[[], Any], *place: Any) -> int:
+    from guesswhat_jax.training import hosts
+
+    hosts.join(*place)
+    if not hosts.is_first():
+        logging.getLogger("guesswhat_jax").setLevel(logging.ERROR)
+    try:
+        status = _run(command, prints=hosts.is_first())
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    if status:
+        os._exit(status)  # An orderly exit would wait for hosts that are dead or still at work.
+    return status

@@ -1,12 +1,13 @@
 """The flags of every command."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from guesswhat_jax import __version__
 from guesswhat_jax.api.request import POLICIES, Request
+from input_pipeline.locations import location
 from input_pipeline.records import SPLITS
 from input_pipeline.scripted.phrasing import PHRASINGS
 
@@ -30,7 +31,17 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         flags.overrides = [override.removeprefix(_OVERRIDE) for override in overrides]
     elif overrides:
         parser.error(f"{flags.command} takes no config")
+    if "cluster" in flags:
+        _check_hosts(parser, flags)
+    if "dry_run" in flags and not flags.dry_run and (flags.devices or not flags.workdir):
+        parser.error("give --workdir, or --dry_run with or without --devices")
     return flags
+
+
+def _check_hosts(parser: argparse.ArgumentParser, flags: argparse.Namespace) -> None:
+    given = [value is not None for value in (flags.coordinator, flags.hosts, flags.host)]
+    if any(given) and (flags.cluster or not all(given) or not 0 <= flags.host < flags.hosts):
+        parser.error("give --cluster, or all of --coordinator, --hosts and a --host below --hosts")
 
 
 def _config(parser: argparse.ArgumentParser, examples: str) -> None:
@@ -38,24 +49,40 @@ def _config(parser: argparse.ArgumentParser, examples: str) -> None:
     parser.epilog = "Change any setting with --config.KEY=VALUE."
 
 
+def _hosts(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("several hosts, each given the same command").add_argument
+    add("--cluster", action="store_true", help="find the other hosts of this TPU pod or Slurm job")
+    add("--coordinator", metavar="ADDRESS:PORT", help="or else name host 0,")
+    add("--hosts", type=int, help="how many hosts there are,")
+    add("--host", type=int, help="and which one this is, from 0")
+
+
+def _dry_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry_run", action="store_true", help="print sizes, and train nothing")
+    parser.add_argument("--devices", type=int, help="with --dry_run: plan for this many devices")
+
+
 def _experiment(parser: argparse.ArgumentParser) -> None:
-    _config(parser, "quickstart, scenes_small, spiel_paper, ensembles_paper")
-    parser.add_argument("--workdir", type=Path, required=True, help="for data, runs and results")
+    _config(parser, "quickstart, scenes_small, {spiel,ensembles}_{paper,pod}")
+    parser.add_argument("--workdir", type=location, help="for data, runs and results")
+    _dry_run(parser)
+    _hosts(parser)
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
     _config(parser, "oracle, questioner, spiel, vqa, probe, vlstm_guesser, lxmert_guesser")
-    parser.add_argument("--workdir", type=Path, help="the run folder; an existing run resumes")
-    parser.add_argument("--dry_run", action="store_true", help="print sizes, and train nothing")
+    parser.add_argument("--workdir", type=location, help="the run folder; an existing run resumes")
+    _dry_run(parser)
+    _hosts(parser)
 
 
 def _eval(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--workdir", type=Path, required=True, help="the run folder")
-    add("--out", type=Path, required=True, help="the folder for scores and predictions")
+    add("--workdir", type=location, required=True, help="the run folder")
+    add("--out", type=location, required=True, help="the folder for scores and predictions")
     add("--split", choices=SPLITS, help="of the run's data (default: test)")
-    add("--games", type=Path, help="a games file to score instead, whole")
-    add("--data", type=Path, help="a prepared dataset, if not where the run left it")
+    add("--games", type=location, help="a games file to score instead, whole")
+    add("--data", type=location, help="a prepared dataset, if not where the run left it")
     add(
         "--all_statuses",
         action="store_true",
@@ -69,9 +96,19 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--play", action="store_true", help="play the games instead of reading their dialogues")
     add("--new_objects", action="store_true", help="one random target per training image")
     add("--max_turns", type=int, help="the most questions in a game (default: the run's)")
-    add("--policy", choices=POLICIES, help="how questions are decoded (default: greedy)")
-    add("--top_p", type=float, default=Request.top_p, help="for nucleus (default: %(default)s)")
-    add("--oracle", type=Path, help="an Oracle's run (default: the Questioner's own)")
+    add("--guesser", type=location, help="any guesser's run, to make the final guess")
+    _policy(add, default="greedy")
+    _hosts(parser)
+
+
+def _policy(add: Callable[..., Any], default: str) -> None:
+    shown = "(default: %(default)s)"
+    add("--oracle", type=location, help="an Oracle's run (default: the Questioner's own)")
+    add("--policy", choices=POLICIES, help=f"how questions are chosen (default: {default})")
+    add("--top_p", type=float, default=Request.top_p, help=f"for sampling {shown}")
+    add("--answer_model", type=location, help="for information_gain, if not the run's own:")
+    add("--drafts", type=int, default=Request.drafts, help=f"questions that it weighs {shown},")
+    add("--confidence", type=float, default=Request.confidence, help=f"and when it stops {shown}")
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
@@ -94,7 +131,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     for split in SPLITS:
         add(f"--{split}", type=Path, required=True, help="a games file")
-    add("--out", type=Path, required=True, help="the new dataset's folder")
+    add("--out", type=location, required=True, help="the new dataset's folder")
     add("--features", **_FILES, help="TSV, h5 or npz files, or folders of them")
     add("--candidate_features", **_FILES, help="features of the gold boxes, if there are any")
     add("--feature_source", help="names the detector, so that runs accept its other files")
@@ -118,6 +155,31 @@ def _score(parser: argparse.ArgumentParser) -> None:
     add("--most_turns", type=int, help="of the games, only those with at most this many turns")
 
 
+def _report(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("runs", type=location, nargs="+", metavar="RUN", help="run or experiment folders")
+    add("--out", type=location, required=True, help="the HTML file")
+    add("--evaluations", **_FILES, help="folders that `eval` wrote for these runs")
+    add("--images", type=Path, help="a folder of the scenes' photographs")
+
+
+def _serve(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--workdir", type=location, required=True, help="a Questioner's run")
+    add("--scenes", type=Path, help="games or COCO instances (default: the run's test scenes)")
+    add("--images", type=Path, help="a folder of the scenes' photographs")
+    add("--data", type=location, help="a prepared dataset, if not where the run left it")
+    add(
+        "--out",
+        type=Path,
+        default="human_games.jsonl",
+        help="gets each finished game (default: %(default)s)",
+    )
+    add("--address", default="127.0.0.1", help="to listen on (default: %(default)s)")
+    add("--port", type=int, default=8000, help="(default: %(default)s)")
+    _policy(add, default="information_gain if the run has an answer model, or else greedy")
+
+
 _COMMANDS = {
     "experiment": ("Run a whole study, stage by stage.", _experiment),
     "train": ("Train one stage.", _train),
@@ -127,4 +189,6 @@ _COMMANDS = {
     "prepare": ("Turn games and features into a dataset to train on.", _prepare),
     "extract": ("Compute ResNet features of photographs and their boxes.", _extract),
     "score": ("Score anyone's predictions.", _score),
+    "report": ("Write one HTML file of tables, plots and games.", _report),
+    "serve": ("Play with the agents in a browser.", _serve),
 }

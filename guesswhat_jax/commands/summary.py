@@ -10,6 +10,8 @@ _TITLES = {
     "held_out_phrasings": "held-out phrasings",
     "new_games": "play, new games",
     "new_objects": "play, new objects",
+    "short_greedy": "short play, greedy",
+    "short_information_gain": "short play, information gain",
 }
 _HEADER = (
     "stage",

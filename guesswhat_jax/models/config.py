@@ -49,6 +49,7 @@ class ModelConfig:
     vlp_layout: bool = False
     label_pieces: tuple[tuple[int, ...], ...] = ()  # Each class's name, if regions are to carry it.
     dtype: str = "float32"
+    rematerialise: bool = False
 
     @property
     def init_scale(self) -> float:

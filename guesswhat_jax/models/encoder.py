@@ -13,6 +13,7 @@ from guesswhat_jax.models.layers import (
     TransformerLayer,
     embedding,
     layer_norm,
+    recomputed,
     take_rows,
 )
 from guesswhat_jax.models.regions import Batch, RegionEmbedding
@@ -39,12 +40,19 @@ class Encoder(nnx.Module):
         dropout = Dropout(self.config.dropout, key)
         states = dropout(self.embed(slots, self._embed_regions(batch, dropout)))
         visible = layout.visibility(slots)
+
+        def encode(layer: TransformerLayer, states: jax.Array) -> tuple[jax.Array, KeysValues]:
+            context = layer.keys_values(states)
+            if layer is not self.layers[-1]:
+                return layer(states, context, visible, dropout), context
+            # Nothing uses the last layer's other rows.
+            rows = take_rows(states, read)
+            return layer(rows, context, take_rows(visible, read), dropout), context
+
         cache = []
         for layer in self.layers:
-            cache.append(layer.keys_values(states))
-            if layer is self.layers[-1]:  # Nothing uses the last layer's other rows.
-                states, visible = take_rows(states, read), take_rows(visible, read)
-            states = layer(states, cache[-1], visible, dropout)
+            states, context = recomputed(self.config.rematerialise, encode, layer, states)
+            cache.append(context)
         return states, cache
 
     def extend(

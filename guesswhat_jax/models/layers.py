@@ -1,9 +1,11 @@
 """BERT's post-norm transformer layer, and the small pieces that the models share."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 IMPOSSIBLE = -1e9  # A logit. Finite, so that a row with nothing possible cannot produce NaN.
@@ -30,18 +32,35 @@ class KeysValues(NamedTuple):
 
 
 class Dropout:
-    """Dropout for one pass. Without a key it does nothing, which is how models are evaluated."""
+    """Dropout for one pass. Without a key it does nothing, which is how models are evaluated.
+
+    A mask hashes each element's index with the key and the call's number. That is the same on every
+    mesh, as `jax.random` is, and costs a few operations where that costs over a hundred.
+    """
 
     def __init__(self, rate: float = 0.0, key: jax.Array | None = None) -> None:
-        self._rate, self._key = rate, key
+        self._rate, self._key, self._calls = rate, key, 0
 
     def __call__(self, x: jax.Array) -> jax.Array:
         if self._key is None or self._rate == 0:
             return x
-        self._key, key = jax.random.split(self._key)
-        return jnp.where(
-            jax.random.bernoulli(key, 1 - self._rate, x.shape), x / (1 - self._rate), 0
-        )
+        self._calls += 1
+        first, second = jax.random.key_data(self._key)
+        index = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
+        bits = _mix(_mix(index ^ first) + _mix(_mix(second) + np.uint32(self._calls)))
+        return jnp.where(bits > np.uint32(self._rate * (2**32 - 1)), x / (1 - self._rate), 0)
+
+
+def _mix(bits: jax.Array) -> jax.Array:
+    """MurmurHash3's finaliser."""
+    bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
+    return bits ^ bits >> 16
+
+
+def recomputed(wanted: bool, layer: Callable[..., Any], *arguments: Any) -> Any:
+    """If `wanted`, the gradient keeps only the layer's inputs, and runs it again."""
+    return jax.checkpoint(lambda: layer(*arguments))() if wanted else layer(*arguments)
 
 
 def linear(config: Sizes, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:

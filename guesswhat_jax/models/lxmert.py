@@ -13,6 +13,7 @@ from guesswhat_jax.models.layers import (
     embedding,
     layer_norm,
     linear,
+    recomputed,
 )
 
 
@@ -28,6 +29,7 @@ class LxmertConfig:
     cross_layers: int
     dropout: float
     dtype: str = "float32"
+    rematerialise: bool = False
     positions: int = 512
     layer_norm_epsilon: float = 1e-12
     init_scale: float = 0.02
@@ -73,7 +75,10 @@ class Lxmert(nnx.Module):
         def attend(
             layer: Attention, states: jax.Array, to: jax.Array, real: jax.Array
         ) -> jax.Array:
-            return layer(states, layer.keys_values(to), real, dropout)
+            return recomputed(
+                self.config.rematerialise,
+                lambda: layer(states, layer.keys_values(to), real, dropout),
+            )
 
         for layer in self.language:
             text = attend(layer, text, text, real_words)

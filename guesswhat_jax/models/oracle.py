@@ -25,3 +25,10 @@ class Oracle(nnx.Module):
         read = jnp.concatenate([jnp.zeros_like(target_slot), target_slot], axis=1)
         states, _ = self.encoder(sequence.slots, batch, read, key)
         return self.head(states[:, 0] * states[:, 1]).astype(jnp.float32)
+
+    def answer_logits_by_candidate(self, batch: Batch, length: int) -> jax.Array:
+        """[B, C, 3]: the answer if each candidate were the target."""
+        sequence = lay_out_question(self.config, batch["present"], batch["question"], length)
+        read = jnp.pad(sequence.region_slots, [(0, 0), (1, 0)])
+        states, _ = self.encoder(sequence.slots, batch, read)
+        return self.head(states[:, :1] * states[:, 1:]).astype(jnp.float32)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from guesswhat_jax.metrics.ties import tied
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layers import IMPOSSIBLE
 from guesswhat_jax.models.questioner import Draft, Questioner
@@ -18,6 +19,8 @@ from guesswhat_jax.tasks.task import Params, Task, bind
 class Decoding:
     policy: str = "greedy"  # or "nucleus"
     top_p: float = 0.9
+    samples: int = 1  # Questions per game, which share one pass over its history.
+    may_stop: bool = True
 
 
 class _Writing(NamedTuple):
@@ -25,40 +28,63 @@ class _Writing(NamedTuple):
     question: jax.Array  # [B, L]
     previous: jax.Array  # [B]
     finished: jax.Array  # [B]
+    tied: jax.Array  # [B]
     draft: Draft
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def ask(task: Task, decoding: Decoding, length: int, params: Params, batch: Batch) -> jax.Array:
-    """The first member's next questions [B, L]. `batch["key"]` is each game's own random key."""
+def write_questions(
+    task: Task, decoding: Decoding, length: int, params: Params, batch: Batch
+) -> tuple[jax.Array, jax.Array]:
+    """The first member's next questions [B, samples, L], and whether any word was a tie [B].
+
+    `batch["key"]` is each game's own random key.
+    """
     model: Questioner = bind(task, {name: members[0] for name, members in params.items()})
     ids, limit = model.config.tokens, model.config.max_question_tokens
-    turns = (batch["answers"] != ABSENT).sum(1)
-    keys = jax.vmap(jax.random.fold_in)(jax.random.wrap_key_data(batch["key"]), turns)
+    keys = _question_keys(batch, decoding.samples, model.config.max_turns)
+    # [UNK] has no text that a person could read.
+    banned = jnp.array([ids.unk] if decoding.may_stop else [ids.unk, ids.stop])
 
     def write_token(writing: _Writing) -> _Writing:
         logits, draft = model.next_token_logits(writing.draft, writing.previous, writing.step)
-        logits = logits.at[:, ids.unk].set(IMPOSSIBLE)  # It has no text that a person could read.
-        if decoding.policy == "greedy":
-            token = logits.argmax(1)
-        else:
+        scores = logits.at[:, banned].set(IMPOSSIBLE)
+        if decoding.policy == "nucleus":
             step_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, writing.step)
-            token = jax.vmap(jax.random.categorical)(step_keys, nucleus(logits, decoding.top_p))
+            noise = jax.vmap(lambda key: jax.random.gumbel(key, (ids.size,)))(step_keys)
+            scores = nucleus(scores, decoding.top_p) + noise
+        token = scores.argmax(1)
         closed = writing.finished | (token == ids.sep)
-        question = writing.question.at[:, writing.step].set(jnp.where(closed, ABSENT, token))
-        return _Writing(writing.step + 1, question, token, closed | (token == ids.stop), draft)
+        return _Writing(
+            step=writing.step + 1,
+            question=writing.question.at[:, writing.step].set(jnp.where(closed, ABSENT, token)),
+            previous=token,
+            finished=closed | (token == ids.stop),
+            tied=writing.tied | (tied(scores) & ~writing.finished),
+            draft=draft,
+        )
 
-    games = len(turns)
+    rows, draft = len(keys), model.begin_question(batch, length)
     start = _Writing(
         step=jnp.int32(0),
-        question=jnp.full((games, limit), ABSENT, jnp.int32),
-        previous=jnp.zeros(games, jnp.int32),
-        finished=jnp.zeros(games, bool),
-        draft=model.begin_question(batch, length),
+        question=jnp.full((rows, limit), ABSENT, jnp.int32),
+        previous=jnp.zeros(rows, jnp.int32),
+        finished=jnp.zeros(rows, bool),
+        tied=jnp.zeros(rows, bool),
+        draft=jax.tree.map(lambda part: jnp.repeat(part, decoding.samples, axis=0), draft),
     )
-    return jax.lax.while_loop(
+    end = jax.lax.while_loop(
         lambda writing: (writing.step < limit) & ~writing.finished.all(), write_token, start
-    ).question
+    )
+    by_game = -1, decoding.samples
+    return end.question.reshape(*by_game, limit), end.tied.reshape(by_game).any(1)
+
+
+def _question_keys(batch: Batch, samples: int, max_turns: int) -> jax.Array:
+    """[B * samples], different for every game, turn and sample."""
+    numbers = (batch["answers"] != ABSENT).sum(1, keepdims=True) + max_turns * jnp.arange(samples)
+    keys = jax.random.wrap_key_data(jnp.repeat(batch["key"], samples, axis=0))
+    return jax.vmap(jax.random.fold_in)(keys, numbers.ravel())
 
 
 def nucleus(logits: jax.Array, top_p: float) -> jax.Array:

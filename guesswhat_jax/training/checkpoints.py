@@ -1,102 +1,175 @@
 """Orbax, behind one module. `latest` resumes a run, and `best` is what everything else loads."""
 
 import dataclasses
+import json
+import logging
+import zlib
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+from etils import epath
 from orbax.checkpoint import v1 as ocp
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.tasks.task import Params
+from guesswhat_jax.training import hosts
 from guesswhat_jax.training.schedule import Member, Progress
 from guesswhat_jax.training.step import State
 
-BEST = Path("checkpoints", "best")
-LATEST = Path("checkpoints", "latest")
+logger = logging.getLogger(__name__)
+
+BEST, LATEST = "checkpoints/best", "checkpoints/latest"
+_COMMITTED = "commit_success.txt"
+
+
+class DamagedError(UsageError):
+    """A checkpoint does not load, or not to the numbers that were saved."""
 
 
 class Checkpoints:
     """Saves in the background. `close` waits for what is in flight."""
 
     def __init__(self, run: Path) -> None:
-        self._latest, self._best = _writer(run / LATEST, keep=2), _writer(run / BEST, keep=1)
+        self._latest, self._best = run.resolve() / LATEST, run.resolve() / BEST
+        self._best_step: int | None = None
         self._pending: list[Any] = []
 
     def save(self, state: State, best: Params, progress: Progress) -> None:
-        self._wait()
+        self.close()
         self._save_best(best, progress)
-        self._pending.append(
-            self._latest.save_async(
-                progress.step,
-                {"state": state, "best": best},
-                force=True,
-                custom_metadata=dataclasses.asdict(progress),
-            )
-        )
+        tree = {"state": state, "best": best}
+        self._save(self._latest / str(progress.step), tree, dataclasses.asdict(progress))
 
     def restore(self, shapes: State) -> tuple[State, Params, Progress] | None:
-        """Also brings `best` into line, since a killed run may have saved only one of the two."""
-        if self._latest.latest is None:
-            self._drop_best_after(-1)
+        """From the newest checkpoint that is intact. Nothing is removed unless one is."""
+        steps = _steps(self._latest)
+        if not steps:
+            _keep_only(self._latest, ())
+            _keep_only(self._best, ())
             return None
-        step = self._latest.latest.step
-        saved = self._latest.load(step, {"state": shapes, "best": shapes["params"]})
-        progress = _progress(self._latest.metadata(step).custom_metadata)
-        self._drop_best_after(step)
-        self._save_best(saved["best"], progress)
-        return saved["state"], saved["best"], progress
+        while True:
+            folder = self._latest / str(steps[-1])
+            try:
+                tree, saved = _load(folder, {"state": shapes, "best": shapes["params"]}, "members")
+                break
+            except DamagedError as error:
+                steps.pop()
+                if not steps:
+                    raise
+                logger.warning("%s. Going back to step %d", error, steps[-1])
+        members = [Member(**member) for member in saved["members"]]
+        progress = Progress(members, saved["step"], saved["window"])
+        _keep_only(self._latest, steps)
+        self._restore_best(tree["best"], shapes["params"], progress)
+        return tree["state"], tree["best"], progress
 
     def close(self) -> None:
-        self._wait()
-        self._latest.close()
-        self._best.close()
+        """Older checkpoints go only once the newer ones are whole."""
+        if not self._pending:
+            return
+        pending, self._pending = self._pending, []
+        if failures := [failure for failure in map(_failure, pending) if failure]:
+            raise _unsaved(self._latest, failures[0])
+        _keep_only(self._latest, _steps(self._latest)[-2:])
+        _keep_only(self._best, [self._best_step])
+
+    def _restore_best(self, best: Params, shapes: Params, progress: Progress) -> None:
+        """A killed run may have saved only one of `best` and `latest`."""
+        try:
+            _load(self._best / str(progress.last_improvement), shapes)
+            self._best_step = progress.last_improvement
+        except DamagedError:
+            self._best_step = None
+        _keep_only(self._best, [self._best_step])
+        self._save_best(best, progress)
 
     def _save_best(self, best: Params, progress: Progress) -> None:
-        step = progress.last_improvement
-        if step is not None and (self._best.latest is None or self._best.latest.step != step):
-            self._pending.append(self._best.save_async(step, best, force=True))
+        if progress.last_improvement != self._best_step:
+            self._best_step = progress.last_improvement
+            self._save(self._best / str(self._best_step), best, {})
 
-    def _drop_best_after(self, step: int) -> None:
-        for checkpoint in list(self._best.checkpoints):
-            if checkpoint.step > step:
-                self._best.delete(checkpoint.step)
-
-    def _wait(self) -> None:
-        while self._pending:
-            self._pending.pop().result()  # Raises if the save failed.
+    def _save(self, folder: Path, tree: Any, facts: dict[str, Any]) -> None:
+        facts |= {"checksum": _checksum(tree, facts)}
+        try:
+            self._pending.append(ocp.save_async(folder, tree, custom_metadata=facts))
+        except OSError as error:
+            raise _unsaved(folder, error) from error
 
 
 def latest_step(run: Path) -> int | None:
-    return _newest(run / LATEST)
+    return max(_steps(run / LATEST), default=None)
 
 
 def best_step(run: Path) -> int:
-    if (step := _newest(run / BEST)) is None:
+    if not (steps := _steps(run / BEST)):
         raise UsageError(f"{run} has no validated checkpoint yet: train it first")
-    return step
+    return steps[-1]
 
 
 def load_best(run: Path, shapes: Params) -> Params:
     """Writes nothing, so the run may be read-only or still training."""
-    folder = (run / BEST / str(best_step(run))).resolve()
+    return _load(run.resolve() / BEST / str(best_step(run)), shapes)[0]
+
+
+def _load(folder: Path, shapes: Any, *needed: str) -> tuple[Any, dict[str, Any]]:
+    """Each host reads its shards alone, so that none waits for one that has met damage."""
+    alone, host, cause = ocp.Context(), jax.process_index(), ""
+    alone.multiprocessing.primary_host, alone.multiprocessing.active_processes = host, {host}
     try:
-        return ocp.load(folder, shapes)
+        with alone:
+            tree, facts = ocp.load(folder, shapes), ocp.metadata(folder).custom_metadata or {}
+        if any(fact not in facts for fact in needed):
+            cause = "its metadata cannot be read"
     except Exception as error:  # Orbax raises many types, and wraps some in a bare Exception.
-        raise UsageError(f"{folder} is damaged: {str(error).splitlines()[0]}") from error
+        cause = _first_line(error)
+    if hosts.anyone(bool(cause)):
+        raise DamagedError(f"{folder} is damaged: {cause or 'another host cannot read it'}")
+    saved = facts.pop("checksum", None)  # Release 0.1.0 wrote none.
+    if saved is not None and saved != _checksum(tree, facts):
+        raise DamagedError(f"{folder} is damaged: its numbers differ from those that were saved")
+    return tree, facts
 
 
-def _newest(folder: Path) -> int | None:
-    """Orbax gives a checkpoint its plain number only once it is whole."""
-    return max((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), default=None)
+def _checksum(tree: Any, facts: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps([int(_sum_of_bits(tree)), facts], sort_keys=True).encode())
 
 
-def _writer(folder: Path, keep: int) -> Any:
-    policy = ocp.training.preservation_policies.LatestN(keep)
-    return ocp.training.Checkpointer(
-        folder.resolve(), preservation_policy=policy, cleanup_tmp_directories=True
-    )
+@jax.jit
+def _sum_of_bits(tree: Any) -> jax.Array:
+    """It wraps around, and so is the same on every mesh."""
+    leaves = jax.tree.leaves(tree)
+    return jnp.stack([jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in leaves]).sum()
 
 
-def _progress(saved: dict[str, Any]) -> Progress:
-    members = [Member(**member) for member in saved["members"]]
-    return Progress(members, saved["step"], saved["window"])
+def _steps(folder: Path) -> list[int]:
+    """Of the checkpoints that were finished. An object store has no rename to show that."""
+    names = (marker.parent.name for marker in folder.glob(f"*/{_COMMITTED}"))
+    return sorted(int(name) for name in names if name.isdecimal())
+
+
+@hosts.on_first_host
+def _keep_only(folder: Path, steps: Container[int | None]) -> None:
+    for path in list(epath.Path(folder).glob("*")):
+        step, dot, _ = path.name.partition(".")  # Orbax's unfinished folders have a suffix.
+        if step.isdecimal() and path.is_dir() and (dot or int(step) not in steps):
+            (path / _COMMITTED).unlink(missing_ok=True)  # First, in case this is cut short.
+            path.rmtree()
+
+
+def _failure(saving: Any) -> Exception | None:
+    try:
+        saving.result()
+    except Exception as error:
+        return error
+    return None
+
+
+def _unsaved(folder: Path, error: Exception) -> OSError:
+    return OSError(f"cannot save to {folder}, and earlier steps are kept: {_first_line(error)}")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300] or type(error).__name__

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -10,9 +10,13 @@ import numpy as np
 
 from guesswhat_jax.models.regions import Batch
 from guesswhat_jax.tasks.task import Params, Task, bind
+from guesswhat_jax.training import hosts
 from guesswhat_jax.training.mesh import Devices
 
 Gather = Callable[[np.ndarray, int], Mapping[str, np.ndarray]]  # Of rows and a padded length.
+
+_SHORTEST = 24
+_LARGE = 20_000_000  # Parameters.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Predictor:
     devices: Devices
     batch_size: int
     precision: str = "highest"
+    shortest: int = _SHORTEST  # Of the padded lengths. A server raises it, to compile only one.
 
     def predict(self, objective: str, lengths: np.ndarray, gather: Gather) -> np.ndarray:
         """Log-probabilities [examples, members, K]."""
@@ -29,26 +34,26 @@ class Predictor:
 
     def run(
         self, function: Callable[[int, Params, Batch], Any], lengths: np.ndarray, gather: Gather
-    ) -> np.ndarray:
+    ) -> Any:
         """Calls `function` on batches of similar length, and returns its rows in the given order.
 
-        Where batches differ in their last axis, the narrower results are padded with -inf.
+        A host gathers only its share, so shapes must follow from the length alone. Where batches
+        differ in their last axis, the narrower results are padded with -inf.
         """
         size = -(-self.batch_size // self.devices.data) * self.devices.data
-        order = np.argsort(lengths, kind="stable")
+        share, order = self.devices.shared_batch(size), np.argsort(lengths, kind="stable")
         results = []
         with jax.default_matmul_precision(self.precision):
             for start in range(0, len(order), size):
                 rows = order[start : start + size]
                 rows = np.pad(rows, (0, size - len(rows)), mode="edge")
-                length = padded_length(int(lengths[rows[-1]]))
-                batch = self.devices.put_shared_batch(gather(rows, length))
+                length = self._padded(int(lengths[rows[-1]]))
+                batch = share.put(gather(rows[share.places[0]], length))
                 results.append(function(length, self.params, batch))
                 if len(results) > 1:  # One batch runs while the next is gathered, and no more.
-                    results[-2] = np.asarray(results[-2])
-        width = max(result.shape[-1] for result in results)
-        joined = np.concatenate([_widen(np.asarray(result), width) for result in results])
-        return joined[np.argsort(order)]
+                    results[-2] = hosts.fetch(results[-2])
+        results[-1] = hosts.fetch(results[-1])
+        return jax.tree.map(lambda *parts: _joined(parts)[np.argsort(order)], *results)
 
     def for_at_most(self, examples: int) -> "Predictor":
         """Spares a small job the cost of a full batch."""
@@ -56,8 +61,29 @@ class Predictor:
             self, batch_size=min(self.batch_size, padded_length(examples, 1))
         )
 
+    def in_precision(self, dtype: str) -> "Predictor":
+        """As training computes. Only evaluation needs float32 at the highest matmul precision."""
+        if dtype == "float32":
+            return self
+        task: Any = self.task
+        task = dataclasses.replace(task, config=dataclasses.replace(task.config, dtype=dtype))
+        # Matrices are cast once, and not at every token.
+        params = {name: p.astype(dtype) if p.ndim > 2 else p for name, p in self.params.items()}
+        return dataclasses.replace(self, task=task, params=params, precision="default")
 
-def padded_length(length: int, smallest: int = 24) -> int:
+    def with_rows_of(self, examples: int) -> "Predictor":
+        """For rows that each stand for that many examples."""
+        return dataclasses.replace(self, batch_size=-(-self.batch_size // examples))
+
+    def _padded(self, length: int) -> int:
+        """A large model gets four lengths per doubling: its padding costs more than compiling."""
+        ceiling = padded_length(length, self.shortest)
+        large = sum(values.size // len(values) for values in self.params.values()) > _LARGE
+        step = ceiling // 8 if large and ceiling > self.shortest else ceiling
+        return -(-length // step) * step
+
+
+def padded_length(length: int, smallest: int = _SHORTEST) -> int:
     """The next of 24, 48, 96, ..., so that few shapes are ever compiled."""
     return smallest << ((length - 1) // smallest).bit_length()
 
@@ -70,8 +96,11 @@ def _predict(task: Task, objective: str, length: int, params: Params, batch: Bat
     return jax.vmap(member, out_axes=1)(params)
 
 
-def _widen(result: np.ndarray, width: int) -> np.ndarray:
-    if result.shape[-1] == width:
-        return result
-    padding = [(0, 0)] * (result.ndim - 1) + [(0, width - result.shape[-1])]
-    return np.pad(result, padding, constant_values=-np.inf)
+def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    width = max(part.shape[-1] for part in parts)
+
+    def widened(part: np.ndarray) -> np.ndarray:
+        padding = [(0, 0)] * (part.ndim - 1) + [(0, width - part.shape[-1])]
+        return np.pad(part, padding, constant_values=-np.inf) if padding[-1][1] else part
+
+    return np.concatenate(list(map(widened, parts)))

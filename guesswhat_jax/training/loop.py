@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -13,7 +13,9 @@ import numpy as np
 from tqdm import tqdm
 
 from guesswhat_jax.errors import DivergedError, StoppedError
+from guesswhat_jax.models.regions import Batch
 from guesswhat_jax.tasks.task import Params
+from guesswhat_jax.training import hosts
 from guesswhat_jax.training.checkpoints import Checkpoints
 from guesswhat_jax.training.log import Log
 from guesswhat_jax.training.schedule import Member, Progress, Schedule
@@ -22,7 +24,9 @@ from guesswhat_jax.training.step import Learner
 
 logger = logging.getLogger(__name__)
 
-Steps = Iterator[tuple[str, int, Mapping[str, np.ndarray]]]  # Objective, length and batch.
+Steps = Iterator[tuple[str, int, Batch]]  # Objective, length and the batch on the devices.
+
+_STEPS_BETWEEN_POLLS = 10  # Asking the other hosts about signals stalls the devices.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,11 +47,17 @@ def train(job: Job) -> Progress:
     """Trains to the end, from the latest checkpoint if there is one."""
     job.folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
-        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(job.folder)))
+        checkpoints = Checkpoints(job.folder)
+        stack.push(lambda kind, *_: checkpoints.close() if _all_hosts_live(kind) else None)
         trainer = _Trainer(job, checkpoints)
         stack.callback(trainer.log.close)
         trainer.run()
     return trainer.progress
+
+
+def _all_hosts_live(failure: type[BaseException] | None) -> bool:
+    """A save can only finish with all of them."""
+    return jax.process_count() == 1 or failure in (None, StoppedError, DivergedError)
 
 
 class _Trainer:
@@ -61,7 +71,7 @@ class _Trainer:
             self.best = jax.tree.map(jnp.copy, self.state["params"])
             self.progress = Progress([Member() for _ in job.seeds])
         self.saved_step = self.progress.step if restored else None
-        self.log = Log(job.folder, self.saved_step)
+        self.log = Log(job.folder, self.saved_step, writes=hosts.is_first())
         self.unread: list[tuple[int, str, dict[str, jax.Array]]] = []
         self.clock = time.monotonic()
 
@@ -75,7 +85,7 @@ class _Trainer:
             self._validate()
             self._save()
         bar = tqdm(desc=self.job.folder.name, initial=progress.step, total=schedule.steps,
-                   unit=" steps", disable=None, leave=False)  # fmt: skip
+                   unit=" steps", disable=not hosts.is_first() or None, leave=False)  # fmt: skip
         with bar, stop_requests() as stop_requested:
             while progress.step < schedule.steps and self.active.any():
                 stop = schedule.next_validation(progress.step)
@@ -86,7 +96,7 @@ class _Trainer:
                     bar.update()
                     if progress.step == stop:
                         self._validate()
-                    stopping = stop_requested.is_set()
+                    stopping = self._agree_to_stop(stop_requested.is_set())
                     if (
                         stopping
                         or progress.step == stop
@@ -98,13 +108,17 @@ class _Trainer:
                             f"saved at step {progress.step}: the same command resumes"
                         )
 
-    def _step(self, objective: str, length: int, batch: Mapping[str, np.ndarray]) -> None:
+    def _agree_to_stop(self, requested: bool) -> bool:
+        """A signal may reach only some hosts, and all must save the same step."""
+        polls = jax.process_count() == 1 or self.progress.step % _STEPS_BETWEEN_POLLS == 0
+        return polls and hosts.anyone(requested)
+
+    def _step(self, objective: str, length: int, batch: Batch) -> None:
         learner, progress = self.job.learner, self.progress
         progress.step += 1
         rates = self.schedule.rate(progress.step) * self.active
-        on_device = learner.devices.put_member_batches(batch)
         self.state, measured = learner.step(
-            self.state, objective, length, on_device, progress.step, rates
+            self.state, objective, length, batch, progress.step, rates
         )
         self._read_measurements()  # Those of the step before, so the device always has work.
         self.unread.append((progress.step, objective, measured))
@@ -112,7 +126,7 @@ class _Trainer:
     def _read_measurements(self) -> None:
         while self.unread:
             step, objective, measured = self.unread.pop()
-            for name, values in jax.device_get(measured).items():
+            for name, values in hosts.fetch(measured).items():
                 self._require_finite(values, f"the {objective} {name.replace('_', ' ')}", step)
                 self.progress.window.setdefault(f"{objective}_{name}", []).append(values.tolist())
             if step % self.schedule.log_every == 0:
@@ -136,8 +150,11 @@ class _Trainer:
     def _save(self) -> None:
         self._read_measurements()
         step = self.progress.step
-        self._require_finite(np.asarray(_sum_per_member(self.state["params"])), "a parameter", step)
+        self._require_finite(
+            hosts.fetch(_sum_per_member(self.state["params"])), "a parameter", step
+        )
         self._count_time()
+        self.log.flush()
         self.checkpoints.save(self.state, self.best, self.progress)
         self.saved_step = step
 

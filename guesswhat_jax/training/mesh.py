@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 from guesswhat_jax.errors import UsageError
 
@@ -16,16 +16,19 @@ from guesswhat_jax.errors import UsageError
 class Devices:
     members: int = 1  # How many ways the members are split. The other devices split batches.
     fsdp: bool = False  # Whether those also split parameters and optimiser state.
-    count: int = dataclasses.field(default_factory=jax.device_count)
+    count: int = dataclasses.field(default_factory=jax.device_count)  # Over all hosts.
+    imagined: bool = False  # For planning and lowering on devices that are not here.
 
     @property
     def data(self) -> int:
         return self.count // self.members
 
     @functools.cached_property
-    def mesh(self) -> Mesh:
-        shape, devices = (self.members, self.data), jax.devices()[: self.count]
-        return jax.make_mesh(shape, ("members", "data"), (AxisType.Auto,) * 2, devices=devices)
+    def mesh(self) -> Any:
+        axes = (self.members, self.data), ("members", "data"), (AxisType.Auto,) * 2
+        if self.imagined:
+            return AbstractMesh(*axes)
+        return jax.make_mesh(*axes, devices=jax.devices()[: self.count])
 
     def check(self, members: int, batch_size: int, accumulation: int) -> None:
         ways = [n for n in range(1, members + 1) if members % n == 0 and self.count % n == 0]
@@ -50,14 +53,39 @@ class Devices:
             lambda leaf: self.sharding("members", *self._split(leaf.shape[1:])), state
         )
 
-    def put_member_batches(self, batch: Mapping[str, np.ndarray]) -> dict[str, jax.Array]:
-        return jax.device_put(dict(batch), self.sharding("members", "data"))
+    def member_batches(self, members: int, batch_size: int) -> "Share":
+        return Share(self.sharding("members", "data"), (members, batch_size))
 
-    def put_shared_batch(self, batch: Mapping[str, np.ndarray]) -> dict[str, jax.Array]:
-        return jax.device_put(dict(batch), self.sharding("data"))
+    def shared_batch(self, batch_size: int) -> "Share":
+        return Share(self.sharding("data"), (batch_size,))
 
     def _split(self, shape: tuple[int, ...]) -> list[str | None]:
         divisible = [axis for axis, size in enumerate(shape) if size % self.data == 0]
         if not self.fsdp or len(shape) < 2 or not divisible:
             return []
         return [*[None] * max(divisible, key=lambda axis: shape[axis]), "data"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Share:
+    """The part of a batch that this host's devices hold, and so all that it needs to read."""
+
+    sharding: NamedSharding
+    shape: tuple[int, ...]  # The leading axes of the whole batch.
+
+    @functools.cached_property
+    def places(self) -> list[np.ndarray]:
+        """Along each leading axis."""
+        shards = self.sharding.addressable_devices_indices_map(self.shape).values()
+        return [
+            np.unique([np.arange(size)[shard[axis]] for shard in shards if shard])
+            for axis, size in enumerate(self.shape)
+        ]
+
+    def put(self, part: Mapping[str, np.ndarray]) -> dict[str, jax.Array]:
+        return {
+            name: jax.make_array_from_process_local_data(
+                self.sharding, values, self.shape + values.shape[len(self.shape) :]
+            )
+            for name, values in part.items()
+        }

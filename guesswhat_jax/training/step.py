@@ -33,18 +33,12 @@ class Learner:
     frozen: tuple[str, ...] = ()  # Parameters whose names start so are not trained.
 
     def state_shapes(self, members: int) -> State:
-        seeds = jax.ShapeDtypeStruct((members,), np.uint32)
-        shapes = jax.eval_shape(jax.vmap(self._initialise_member, (0, None)), seeds, {})
-        return jax.tree.map(
-            lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
-            shapes,
-            self.devices.state_shardings(shapes),
-        )
+        return _state_shapes(self, members)
 
     def initialise(self, seeds: Sequence[int], given: dict[str, np.ndarray]) -> State:
         """Fresh state, born sharded. `given` holds the parameters that do not start at random."""
         shardings = self.devices.state_shardings(self.state_shapes(len(seeds)))
-        initialise = jax.vmap(self._initialise_member, (0, None))
+        initialise = jax.vmap(self.initialise_member, (0, None))
         once = {"xla_backend_optimization_level": 0}  # Optimising it takes longer than running it.
         compiled = jax.jit(initialise, out_shardings=shardings, compiler_options=once)
         return compiled(np.array(seeds, np.uint32), given)
@@ -53,11 +47,8 @@ class Learner:
         self, state: State, objective: str, length: int, batch: Batch, step: int, rates: np.ndarray
     ) -> tuple[State, dict[str, jax.Array]]:
         """Consumes `state`. The batch is [members, batch, ...], and there is a rate per member."""
-        update = self.compiled_step(objective, length, len(rates))
+        update = jitted_step(self, objective, length, len(rates))
         return update(state, batch, np.uint32(step), rates.astype(np.float32))
-
-    def compiled_step(self, objective: str, length: int, members: int) -> Any:
-        return _compiled_step(self, objective, length, members)
 
     def member_step(
         self,
@@ -83,7 +74,7 @@ class Learner:
         measured = {"loss": total / weight, "gradient_norm": optax.tree.norm(grads)}
         return State(params=params, optimiser=moments, seed=state["seed"]), measured
 
-    def _initialise_member(self, seed: jax.Array, given: Params) -> State:
+    def initialise_member(self, seed: jax.Array, given: Params) -> State:
         params = parameters(self.task.build(nnx.Rngs(_member_key(seed, stream=0)))) | given
         moments = self.optimiser.transform.init(self._trained(params))
         return State(params=params, optimiser=moments, seed=seed)
@@ -93,14 +84,22 @@ class Learner:
 
 
 @functools.cache  # Stages with equal learners share their compiled steps.
-def _compiled_step(learner: Learner, objective: str, length: int, members: int) -> Any:
+def jitted_step(learner: Learner, objective: str, length: int, members: int) -> Any:
     step = jax.vmap(functools.partial(learner.member_step, objective, length), (0, 0, None, 0))
     devices = learner.devices
     shardings = devices.state_shardings(_state_shapes(learner, members)), devices.sharding()
     return jax.jit(step, out_shardings=shardings, donate_argnums=0)
 
 
-_state_shapes = functools.cache(Learner.state_shapes)
+@functools.cache
+def _state_shapes(learner: Learner, members: int) -> State:
+    seeds = jax.ShapeDtypeStruct((members,), np.uint32)
+    shapes = jax.eval_shape(jax.vmap(learner.initialise_member, (0, None)), seeds, {})
+    return jax.tree.map(
+        lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
+        shapes,
+        learner.devices.state_shardings(shapes),
+    )
 
 
 def _member_key(seed: jax.Array, stream: int) -> jax.Array:

@@ -1,0 +1,138 @@
+"""Writes the report on some runs."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from guesswhat_jax.api import report_tables
+from guesswhat_jax.api.report_games import browsed_games, showcase
+from guesswhat_jax.api.report_sources import Evaluation, find_evaluations, open_runs, read_rows
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.scene_pictures import Album
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.report.document import Report, data_url
+from guesswhat_jax.report.guesser_plots import System, guesser_plots
+from guesswhat_jax.report.plots import Plot, learning_curves, spiel_curves
+from guesswhat_jax.training.hosts import on_first_host
+from guesswhat_jax.training.log import METRICS_LOG
+from input_pipeline import files
+
+_GAMES_PER_EVALUATION, _GAMES_IN_ALL = 150, 2400
+_PHOTOGRAPH_SIDE, _PHOTOGRAPH_BYTES = 400, 12_000_000  # Which keeps the whole under 20 MB.
+_NOT_OFFICIAL = {"games": 0, "images": 0}
+
+
+def write_report(
+    runs: Sequence[Path], out: Path, evaluations: Sequence[Path] = (), images: Path | None = None
+) -> dict[str, str]:
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise UsageError(f"--out {out} must be a file whose name ends in .html")
+    opened, album = open_runs(runs), Album(images)
+    with tempfile.TemporaryDirectory() as scratch:
+        report = _assemble(opened, find_evaluations(opened, evaluations, Path(scratch)), album)
+    beside = out.with_name(f"{out.stem}_files")
+    _write(report, out, beside)
+    return {"report": str(out), "tables_and_plots": str(beside)}
+
+
+@on_first_host
+def _write(report: Report, out: Path, beside: Path) -> None:
+    for path, content in [
+        *((beside / name, content) for name, content in report.files()),
+        (out, report.as_html().encode()),
+    ]:
+        with files.replacing(path) as partial:
+            partial.write_bytes(content)
+
+
+def _assemble(runs: dict[str, Run], evaluations: list[Evaluation], album: Album) -> Report:
+    if not evaluations:
+        raise UsageError("an answer model has no report of its own: name its Questioner too")
+    studies = [_study(run) for run in runs.values()]
+    on_test = [each for each in evaluations if each.protocol.get("split") == "test"]
+    read = list({each.name: each for each in on_test if not each.played}.values())
+    systems = [_system(each) for each in read if each.guessed]
+    sections: dict[str, Sequence[Any]] = {
+        "Scores": list(report_tables.score_tables(evaluations)),
+        "The papers' tables": [
+            *report_tables.spiel_tables(evaluations, _test_split(runs, studies)),
+            *report_tables.ensemble_tables(read, studies[0].get("tables", {})),
+        ],
+        "Training": list(_curves(runs)),
+        "The ensembles paper's figures": list(guesser_plots(systems)) if systems else [],
+    }
+    browsed = [each for each in evaluations if each.guessed and (each.played or each in on_test)]
+    count = min(_GAMES_PER_EVALUATION, _GAMES_IN_ALL // max(len(browsed), 1))
+    games = {each.title: browsed_games(each, list(runs.values()), count) for each in browsed}
+    example = showcase(evaluations, list(runs.values()))
+    shown = [example["game"]] if example else []
+    shown += [game for each in games.values() for game in each]
+    photographs = _photographs([game["image"] for game in shown], browsed, album)
+    games = {title: each for title, each in games.items() if each}
+    return Report(_description(runs, studies), sections, games, photographs, example)
+
+
+def _study(run: Run) -> dict[str, Any]:
+    """The results of the experiment that the run is a stage of, if it is one."""
+    path = run.folder.parent / "results.json"
+    results = files.read_json(path) if path.exists() else None
+    return (
+        results if isinstance(results, dict) and results.get("data") == run.record["data"] else {}
+    )
+
+
+def _description(runs: Mapping[str, Run], studies: Sequence[dict[str, Any]]) -> str:
+    regions = " / ".join(sorted({run.record["regions"] for run in runs.values()}))
+    scripted = "The dialogues are scripted, so no figure can be compared with the papers'. "
+    return f"{scripted * _scripted(studies)}Regions: {regions}. Brackets hold 95% intervals."
+
+
+def _scripted(studies: Sequence[dict[str, Any]]) -> bool:
+    return any(study.get("dialogues") == "scripted" for study in studies)
+
+
+def _test_split(runs: Mapping[str, Run], studies: Sequence[dict[str, Any]]) -> Mapping[str, Any]:
+    """Its sizes decide whether the published figures may stand beside ours."""
+    if not _scripted(studies) and len({run.record["data"] for run in runs.values()}) == 1:
+        with contextlib.suppress(UsageError):
+            return next(iter(runs.values())).dataset().manifest["splits"]["test"]
+    return _NOT_OFFICIAL
+
+
+def _system(evaluation: Evaluation) -> System:
+    categories = [game.scene.labels[game.target] for game in evaluation.games]
+    encoder = evaluation.run.config.model.get("encoder", "vlp")
+    return System(evaluation.name, encoder, evaluation.metrics, evaluation.predictions, categories)
+
+
+def _curves(runs: Mapping[str, Run]) -> Iterator[Plot]:
+    logs = {
+        name: [read_rows(group / METRICS_LOG) for group in run.groups]
+        for name, run in runs.items()
+        if (run.folder / METRICS_LOG).exists()
+    }
+    if logs:
+        yield learning_curves(logs)
+    rounds = {
+        name: (
+            log[0],
+            [files.read_json(p) for p in sorted(runs[name].folder.glob("rounds/*.json"))],
+        )
+        for name, log in logs.items()
+        if runs[name].config.task == "spiel"
+    }
+    if rounds:
+        yield spiel_curves(rounds)
+
+
+def _photographs(images: list[str], evaluations: list[Evaluation], album: Album) -> dict[str, str]:
+    """As many as fit. The other scenes are drawn as boxes."""
+    scenes = {game.scene.identity: game.scene for each in evaluations for game in each.games}
+    urls, room = {}, _PHOTOGRAPH_BYTES
+    for image in dict.fromkeys(images):
+        if room > 0 and (jpeg := album.jpeg(scenes[image], _PHOTOGRAPH_SIDE)):
+            urls[image] = data_url("image/jpeg", jpeg)
+            room -= len(urls[image])
+    return urls

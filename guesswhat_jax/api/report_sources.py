@@ -1,0 +1,124 @@
+"""Finds the runs and evaluations that a report is about."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from guesswhat_jax.api.evaluation import METRICS, PLAYED, PREDICTIONS, evaluate
+from guesswhat_jax.api.request import Request
+from guesswhat_jax.api.runs import ORACLE, RECORD, Run
+from guesswhat_jax.errors import UsageError
+from input_pipeline import files
+from input_pipeline.errors import InputError
+from input_pipeline.games import read_games
+from input_pipeline.records import Game
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    name: str  # The run's.
+    run: Run
+    folder: Path
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}: {self.folder.name}"
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Any]:
+        return files.read_json(self.folder / METRICS)
+
+    @functools.cached_property
+    def predictions(self) -> list[dict[str, Any]]:
+        return read_rows(self.folder / PREDICTIONS)
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        return self.metrics["protocol"]
+
+    @property
+    def played(self) -> bool:
+        return self.metrics["task"] == "gameplay"
+
+    @property
+    def guessed(self) -> bool:
+        return self.metrics["task"] in ("guesser", "gameplay")
+
+    @functools.cached_property
+    def games(self) -> list[Game]:
+        """One for each prediction, or none if they are no longer at hand."""
+        try:
+            offered = self._offered_games()
+        except UsageError:
+            return []
+        by_id = {game.id: game for game in offered}
+        return [by_id[str(row["game_id"])] for row in self.predictions] if offered else []
+
+    def _offered_games(self) -> list[Game]:
+        if self.played:
+            return read_games(self.folder / PLAYED)
+        if self.protocol["data"] != self.run.record["data"]:
+            return []
+        return self.run.dataset().games(self.protocol["split"])
+
+
+def open_runs(folders: Sequence[Path]) -> dict[str, Run]:
+    """By the shortest names that tell them apart. An experiment stands for all its stages."""
+    paths = list(dict.fromkeys(run.resolve() for folder in folders for run in _stages(folder)))
+    depth = 1
+    while len({path.parts[-depth:] for path in paths}) < len(paths):
+        depth += 1
+    return {"/".join(path.parts[-depth:]): Run.open(path) for path in paths}
+
+
+def find_evaluations(
+    runs: dict[str, Run], given: Sequence[Path], scratch: Path
+) -> list[Evaluation]:
+    """An experiment's own, and the `given` ones. A run that has neither is evaluated now."""
+    identities = {run.identity for run in runs.values()}
+    for folder in given:
+        if _evaluated_run(folder) not in identities:
+            raise InputError(folder, "not an evaluation of any of these runs' best checkpoints")
+    evaluations = []
+    for number, (name, run) in enumerate(runs.items()):
+        beside = (run.folder.parent / "evaluations" / run.folder.name).glob(f"*/{METRICS}")
+        stored = sorted((path.parent for path in beside), key=lambda f: (f.name != "test", f.name))
+        folders = [f for f in dict.fromkeys([*stored, *given]) if _evaluated_run(f) == run.identity]
+        if not folders and run.folder.name != "answer_model":
+            folders = list(_evaluate(run, scratch / str(number)))
+        evaluations += [Evaluation(name, run, folder) for folder in folders]
+    return evaluations
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    return [files.parse_json(path, text, line) for line, text in files.read_lines(path)]
+
+
+def _stages(folder: Path) -> list[Path]:
+    if (folder / RECORD).exists():
+        return [folder]
+    stages = sorted(record.parent for record in folder.glob(f"*/{RECORD}"))
+    if (results := folder / "results.json").exists():
+        order = list(files.read_json(results)["scores"])
+        stages.sort(key=lambda stage: [*order, stage.name].index(stage.name))
+    return stages or [folder]  # Opening it says what is wrong.
+
+
+def _evaluated_run(folder: Path) -> object:
+    metrics = files.read_json(folder / METRICS)
+    return metrics.get("protocol", {}).get("run") if isinstance(metrics, dict) else None
+
+
+def _evaluate(run: Run, out: Path) -> Iterator[Path]:
+    requests = {"test": Request()}
+    if (run.folder / ORACLE).exists():
+        requests["new_games"] = Request(play=True)
+    for title, request in requests.items():
+        logger.info("evaluating %s: %s", run.folder.name, title.replace("_", " "))
+        evaluate(run.folder, out / title, request)
+        yield out / title

@@ -1,0 +1,74 @@
+"""Opens the play page for a Questioner's run."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import waitress
+
+from guesswhat_jax.api.game_room import GameRoom
+from guesswhat_jax.api.opponent import Opponent
+from guesswhat_jax.api.request import Request
+from guesswhat_jax.api.runs import ANSWER_MODEL, Run
+from guesswhat_jax.api.scene_pictures import Album
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.report.play_page import play_page
+from input_pipeline import files
+from input_pipeline.coco import read_instances
+from input_pipeline.errors import InputError
+from input_pipeline.file_kinds import file_kind
+from input_pipeline.games import read_games
+from input_pipeline.records import Scene
+
+logger = logging.getLogger(__name__)
+
+_LOOPBACK = ("127.0.0.1", "localhost")
+
+
+def open_server(
+    workdir: Path,
+    out: Path,
+    scenes: Path | None,
+    images: Path | None,
+    address: str,
+    port: int,
+    **settings: Any,
+) -> Any:
+    """Listening, and warm, but not yet running. `settings` are fields of `Request`."""
+    run = Run.open(workdir)
+    if not run.asks:
+        raise UsageError(f"{workdir} asks no questions: serve takes a Questioner's run")
+    if not 0 <= port < 2**16:
+        raise UsageError("--port must be from 0, for any, to 65535")
+    _check_record(out)
+    if settings.get("answer_model") or (run.folder / ANSWER_MODEL).exists():
+        settings["policy"] = settings.get("policy") or "information_gain"
+    request, album = Request(play=True, **settings), Album(images)
+    opponent = Opponent(run, request, _scenes(run, request, scenes), scenes or workdir)
+    app = play_page(GameRoom(opponent, album, out), _LOOPBACK if address in _LOOPBACK else None)
+    server: Any = waitress.create_server(app, listen=f"{address}:{port}", ipv6=False)
+    logger.info(
+        "play at http://%s:%s, and find the games in %s", address, server.effective_port, out
+    )
+    return server
+
+
+def _scenes(run: Run, request: Request, path: Path | None) -> list[Scene]:
+    if path and file_kind(path) != "games":
+        if not (scenes := read_instances(path).scenes):
+            raise InputError(path, "no image has enough objects to play on")
+        return scenes
+    games = read_games(path) if path else run.dataset(request.data).games("test")
+    return list(dict.fromkeys(game.scene for game in games))
+
+
+def _check_record(path: Path) -> None:
+    """Before anyone plays. Only a file that this page wrote is added to."""
+    with path.open("ab") as file:
+        empty = not file.tell()
+    if not empty:
+        line, text = next(files.read_lines(path))
+        first = files.parse_json(path, text, line)
+        ours = isinstance(first, dict) and "agents" in first
+        if not (ours and path.read_bytes().endswith(b"\n")):
+            raise InputError(path, "not games from the play page: choose another --out", line)

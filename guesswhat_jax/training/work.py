@@ -1,0 +1,51 @@
+"""What a training step costs, read from its trace, without compiling it."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+from guesswhat_jax.tasks.task import Params, Task, bind, parameter_shapes
+
+
+def step_flops(task: Task, objective: str, length: int, batch: Mapping[str, Any]) -> int:
+    """In the matmuls of one member's loss and gradient, at two for a multiply-add."""
+    gradient = jax.grad(functools.partial(_loss, task, objective, length))
+    return _matmul_flops(jax.make_jaxpr(gradient)(parameter_shapes(task), batch).jaxpr)
+
+
+def activation_bytes(task: Task, objective: str, length: int, batch: Mapping[str, Any]) -> int:
+    """What the forward pass keeps for the gradient, if the compiler recomputed none of it."""
+
+    def kept(params: Params, batch: Any) -> Any:
+        return jax.vjp(lambda params: _loss(task, objective, length, params, batch), params)[1]
+
+    trace = jax.make_jaxpr(kept)(parameter_shapes(task), batch).jaxpr
+    made = {id(value): value.aval for value in trace.outvars}
+    for given in trace.invars:
+        made.pop(id(given), None)
+    return sum(_bytes(array) for array in made.values())
+
+
+def _loss(task: Task, objective: str, length: int, params: Params, batch: Any) -> jax.Array:
+    return task.loss(bind(task, params), objective, batch, length, jax.random.key(0)).total
+
+
+def _bytes(array: Any) -> int:
+    return math.prod(array.shape) * array.dtype.itemsize
+
+
+def _matmul_flops(trace: Jaxpr) -> int:
+    total = 0
+    for step in trace.eqns:
+        if step.primitive.name == "dot_general":
+            (summed, _), _ = step.params["dimension_numbers"]
+            left: Any = step.invars[0].aval
+            result: Any = step.outvars[0].aval
+            total += 2 * result.size * math.prod(left.shape[axis] for axis in summed)
+        repeats = step.params["length"] if step.primitive.name == "scan" else 1
+        total += repeats * sum(map(_matmul_flops, jaxprs_in_params(step.params)))
+    return total

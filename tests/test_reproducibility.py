@@ -1,0 +1,110 @@
+"""The same numbers from a checkpoint: in another place, batch, mesh or release."""
+
+import json
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import jax
+import numpy as np
+import pytest
+from helpers import ROOT, read_rows, run_command
+from ml_collections import ConfigDict
+
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.scoring import score_guesses
+from guesswhat_jax.api.training import train
+from input_pipeline.dataset import Dataset
+
+
+def evaluate(run, out, *flags):
+    run_command("eval", "--workdir", run, "--out", out, *flags)
+    return [(out / name).read_bytes() for name in ("predictions.jsonl", "metrics.json")]
+
+
+def test_a_moved_study_gives_the_same_bytes(study, tmp_path):
+    for name in ("spiel", "data"):
+        shutil.copytree(study / name, tmp_path / "moved" / name)
+    stored = study / "evaluations" / "spiel" / "new_games"
+    assert evaluate(tmp_path / "moved" / "spiel", tmp_path / "out", "--play") == [
+        (stored / name).read_bytes() for name in ("predictions.jsonl", "metrics.json")
+    ]
+
+
+def test_another_batch_size_and_device_count_play_the_same_games(study, tmp_path):
+    command = [
+        "eval",
+        "--workdir",
+        study / "spiel",
+        "--play",
+        "--batch_size",
+        "5",
+        "--out",
+        tmp_path,
+    ]
+    subprocess.run(
+        [sys.executable, "-m", "guesswhat_jax", *command],
+        cwd=ROOT,
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": "1"},
+        check=True,
+    )
+    stored = study / "evaluations" / "spiel" / "new_games"
+    assert json.loads((tmp_path / "metrics.json").read_text())["ties"] == 0
+    assert read_rows(tmp_path / "played_games.jsonl") == read_rows(stored / "played_games.jsonl")
+
+
+def test_ties_are_counted(study):
+    games = Dataset(study / "data").games("test")[:3]
+    probabilities = np.full((3, 1, 20), 1e-30)
+    probabilities[:, 0, :2] = [[0.500004, 0.499996], [0.50001, 0.49999], [0.9, 0.1]]
+    assert score_guesses(games, np.log(probabilities)).metrics["ties"] == 1
+    in_play = np.array([True, False, True])
+    assert score_guesses(games, np.log(probabilities), in_play).metrics["ties"] == 2
+
+
+def test_nothing_compiles_after_the_first_rounds(study, tmp_path, caplog):
+    config = Run.open(study / "spiel").config
+    config.train.update(steps=48, validate_every=8, schedule_steps=48)
+    config.inference_batch_size = 12  # Which nothing has been compiled for.
+    logger = logging.getLogger("guesswhat_jax")
+    logger.addHandler(caplog.handler)
+    with jax.log_compiles(), caplog.at_level(logging.INFO, "guesswhat_jax"):
+        train(config, tmp_path / "spiel")
+    logger.removeHandler(caplog.handler)
+    warm = next(n for n, line in enumerate(caplog.messages) if "round 3" in line)
+    compilations = [n for n, line in enumerate(caplog.messages) if line.startswith("Compiling")]
+    assert compilations and max(compilations) < warm
+    assert "step 48 of 48" in caplog.text
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """A study that release 0.1.0 stored, with what it predicted."""
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(ROOT / "tests" / "stored" / "format_1.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "evaluation", ["oracle/test", "spiel/new_games", "vqa/test", "ensemble/test"]
+)
+def test_runs_and_data_of_format_1_predict_what_they_did(released, tmp_path, evaluation):
+    stage, title = evaluation.split("/")
+    evaluate(released / stage, tmp_path, *["--play"] * (title == "new_games"))
+    stored = read_rows(released / "evaluations" / evaluation / "predictions.jsonl")
+    for now, then in zip(read_rows(tmp_path / "predictions.jsonl"), stored, strict=True):
+        for key in then.keys() - {"member_probabilities"}:
+            assert now[key] == pytest.approx(then[key], abs=1e-5)
+
+
+def test_a_run_of_format_1_trains_on(released, tmp_path):
+    run = shutil.copytree(released / "spiel", tmp_path / "spiel")
+    before, config = read_rows(run / "metrics.jsonl"), ConfigDict(Run.open(run).config)
+    config.data, config.train.steps = str(released / "data"), 12
+    assert train(config, run)["steps"] == 12
+    assert read_rows(run / "metrics.jsonl")[: len(before)] == before
+    assert (run / "rounds" / "0003.npz").exists()
