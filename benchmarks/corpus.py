@@ -1,0 +1,87 @@
+"""Random games and features with the lengths of GuessWhat?!'s, encoded by the real input code."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
+
+from guesswhat_jax.api.building import resolve
+from guesswhat_jax.api.examples import EncodedGames
+from guesswhat_jax.api.guesser_examples import GuesserGames
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.selection import encode
+from input_pipeline.feature_files.source import FeatureSource, ImageRegions, image_key
+from input_pipeline.feature_store import FeatureStore, write_store
+from input_pipeline.games import select
+from input_pipeline.records import Candidate, Game, Scene, Turn
+from input_pipeline.regions import RegionSource
+from input_pipeline.wordpiece import SPECIAL_TOKENS, WordPiece
+from input_pipeline.words import Words
+
+_GAMES, _DETECTIONS = 4000, 36
+_LABELS = [f"kind {number}" for number in range(80)]
+
+
+def random_corpus(
+    config: ConfigDict, folder: Path, images: int = 100
+) -> tuple[Run, EncodedGames | GuesserGames]:
+    """For a run that is never trained to the end. Its sizes are `config.assumed`'s."""
+    resolve(config, None)
+    rng, sizes = np.random.default_rng(0), config.assumed
+    lstm = config.task == "guesser" and config.model.encoder != "lxmert"
+    words = [_spelled(number) for number in range(sizes.words - (9 if lstm else 8))]
+    scenes = [_scene(number, rng) for number in range(images)]
+    games = [_game(number, scenes[number % images], words, rng) for number in range(_GAMES)]
+
+    features = FeatureSource("random", sizes.classes, lambda: _detections(images, sizes, rng))
+    store = FeatureStore(folder / "features", write_store(folder / "features", features))
+    source = RegionSource(_LABELS, {"detections": store})
+    record = {"labels": _LABELS, "sizes": source.sizes, "regions": source.name, "outputs": []}
+    tokenizer = Words.trained([" ".join(words) + "?"], 1) if lstm else _wordpiece(words)
+    run = Run(folder, config, record, tokenizer)
+    return run, encode(select(games, ["success"], config.get("most_turns"))[0], run, source, folder)
+
+
+def _scene(number: int, rng: np.random.Generator) -> Scene:
+    """Of 3 to 20 objects, and about 8 on average."""
+    count = min(3 + rng.negative_binomial(1.5, 0.22), 20)
+    objects = tuple(
+        Candidate(str(n), _LABELS[rng.integers(80)], 0, tuple(rng.uniform(20, 240, 4)))
+        for n in range(count)
+    )
+    return Scene(str(number), 640.0, 480.0, objects)
+
+
+def _game(number: int, scene: Scene, words: list[str], rng: np.random.Generator) -> Game:
+    """5.2 questions on average, with a long tail, each of 5.4 tokens with its question mark."""
+    turns = tuple(
+        Turn(" ".join(words[n] for n in rng.integers(len(words), size=size)) + "?", int(size % 3))
+        for size in 2 + rng.poisson(2.4, 1 + rng.negative_binomial(2, 2 / 6.2))
+    )
+    return Game(str(number), scene, int(rng.integers(len(scene.objects))), turns, "success")
+
+
+def _detections(images: int, sizes: ConfigDict, rng: np.random.Generator) -> Iterator[ImageRegions]:
+    for number in range(images):
+        yield ImageRegions(
+            origin="random",
+            key=image_key(str(number)),
+            boxes=np.sort(rng.random((_DETECTIONS, 2, 2)), axis=1).reshape(-1, 4),
+            features=rng.random((_DETECTIONS, sizes.feature_size), np.float32),
+            class_ids=np.zeros((_DETECTIONS, 0), int),
+            class_scores=rng.dirichlet(np.ones(sizes.classes), _DETECTIONS),
+        )
+
+
+def _spelled(number: int) -> str:
+    return "".join(chr(ord("a") + int(digit)) for digit in str(number))
+
+
+def _wordpiece(words: list[str]) -> WordPiece:
+    pieces = [*SPECIAL_TOKENS.values(), "?", "Yes", "No", *words]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"[^ ?]+|\?"), "removed", invert=True)
+    return WordPiece(tokenizer)

@@ -1,0 +1,47 @@
+"""The four pieces of work: at the papers' sizes for timing, and tiny for checking."""
+
+from typing import Any, NamedTuple
+
+ENTRIES = ("vlstm_ensemble", "vlp_train", "lxmert_train", "self_play")
+
+_VLP = ["init.bert="]
+_PLAY = [*_VLP, "max_turns=5", "model.max_question_tokens=12"]
+_LXMERT = ["init.lxmert=", "members=1"]
+_EXACT = ["train.precision=float32", "train.batch_size=4", "train.learning_rate=1e-3"]
+_EXACT += ["assumed.words=50", "assumed.feature_size=8", "assumed.classes=6"]
+_TINY = ["width=16", "heads=2", "mlp_width=24", "dropout=0"]
+_TINY_VLP = [*_EXACT, "model.layers=2", *(f"model.{setting}" for setting in _TINY)]
+_TINY_GUESSER = [*_EXACT, "model.image_dropout=0", "model.part_width=8", "model.width=8"]
+_TINY_LSTM = [*_TINY_GUESSER, "model.word_width=8", "model.lstm_width=8"]
+_TINY_LXMERT = [*_TINY_GUESSER, *(f"model.lxmert.{setting}" for setting in _TINY)]
+_TINY_LXMERT += [f"model.lxmert.{kind}_layers=2" for kind in ("language", "vision", "cross")]
+
+
+class Entry(NamedTuple):
+    contender: str  # The class, in both `ours` and the peer.
+    arguments: tuple[Any, ...]  # Ours.
+    unit: str = "examples"
+
+
+def timed(name: str, on_cpu: bool) -> Entry:
+    """A CPU gets fewer steps and games, and VLP a smaller batch than its config's 64."""
+    steps, vlp = (4, [*_VLP, "train.batch_size=16"]) if on_cpu else (40, _VLP)
+    return {
+        "vlstm_ensemble": Entry("Trainer", ("vlstm_guesser", [], steps)),
+        "vlp_train": Entry("Trainer", ("questioner", vlp, steps)),
+        "lxmert_train": Entry("Trainer", ("lxmert_guesser", _LXMERT, steps)),
+        "self_play": Entry("Player", (_PLAY, 16 if on_cpu else 256, False), "games"),
+    }[name]
+
+
+def checked(name: str) -> Entry:
+    """Without dropout or sampling, so that both must give the same numbers."""
+    one_length = "train.length_buckets=1"
+    return {
+        "vlstm_ensemble": Entry("Trainer", ("vlstm_guesser", [*_TINY_LSTM, one_length], 3)),
+        "vlp_train": Entry("Trainer", ("questioner", [*_VLP, *_TINY_VLP, one_length], 4)),
+        "lxmert_train": Entry(
+            "Trainer", ("lxmert_guesser", [*_LXMERT, *_TINY_LXMERT, one_length], 3)
+        ),
+        "self_play": Entry("Player", ([*_PLAY, *_TINY_VLP, "max_turns=2"], 8, True), "games"),
+    }[name]

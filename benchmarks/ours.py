@@ -1,0 +1,169 @@
+"""Our own training and play code, on the work that the peer is then given too."""
+
+import dataclasses
+import math
+import time
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benchmarks.corpus import random_corpus
+from benchmarks.work import Arrays, Playing, Step, Training, peak_resident_bytes
+from guesswhat_jax.api.building import build_learner
+from guesswhat_jax.api.examples import EncodedGames
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.models.config import ABSENT
+from guesswhat_jax.models.layout import history_tokens, sequence_length
+from guesswhat_jax.play.decoding import Decoding
+from guesswhat_jax.play.games import play
+from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
+from guesswhat_jax.tasks.oracle import OracleTask
+from guesswhat_jax.training.inference import Predictor
+from guesswhat_jax.training.work import step_flops
+from input_pipeline.feed import Feed, Objective, plan_shapes
+
+
+class Trainer:
+    def __init__(self, folder: Path, name: str, overrides: list[str], steps: int) -> None:
+        run, games = random_corpus(load_config(name, overrides), folder)
+        self._run, config = run, run.config
+        self._learner = build_learner(config, run.inputs)
+        self._state = self._learner.initialise(range(config.members), {})
+        examples = {"guess": games.guessing()}
+        if isinstance(games, EncodedGames):
+            examples["ask"] = games.asking()
+        objectives = {
+            objective: Objective(each, 1, plan_shapes(each, config.train.length_buckets))
+            for objective, each in examples.items()
+        }
+        orders = [[seed] for seed in range(config.members)]
+        feed = Feed(objectives, config.train.batch_size, [0], orders)
+        # Evenly spaced draws, so that few steps have the objectives and lengths of many.
+        self._steps = [
+            Step(*feed.step(group, visit))
+            for visit, group in enumerate(feed.groups_at((np.arange(steps) + 0.5) / steps))
+        ]
+        self._taken = 0
+
+    def work(self) -> Training:
+        weights = jax.device_get(self._state["params"])
+        return Training(self._run.config.to_dict(), _ids(self._run), weights, self._steps)
+
+    def size(self) -> tuple[int, float]:
+        """Examples, and the matmul FLOPs that they take, padding included."""
+        config, task = self._run.config, self._learner.task
+        flops = sum(
+            step_flops(task, objective, length, {name: each[0] for name, each in batch.items()})
+            for objective, length, batch in self._steps
+        )
+        return len(self._steps) * config.members * config.train.batch_size, config.members * flops
+
+    def run(self) -> Arrays:
+        config, measured = self._run.config, []
+        share = self._learner.devices.member_batches(config.members, config.train.batch_size)
+        rates = np.full(config.members, config.train.learning_rate)
+        for objective, length, batch in self._steps:
+            self._taken += 1
+            self._state, values = self._learner.step(
+                self._state, objective, length, share.put(batch), self._taken, rates
+            )
+            measured.append(values)
+        jax.block_until_ready(self._state)
+        return {name: np.array([values[name] for values in measured]) for name in measured[0]}
+
+
+class Player:
+    def __init__(self, folder: Path, overrides: list[str], games: int, greedy: bool) -> None:
+        run, encoded = random_corpus(load_config("questioner", overrides), folder)
+        assert isinstance(encoded, EncodedGames)
+        self._run, self._greedy, ids = run, greedy, run.model.tokens
+        self._view, self._targets = encoded.view(0).only(np.arange(games)), encoded.targets[:games]
+        learner = build_learner(run.config, run.inputs)
+        tasks = run.task, OracleTask(run.model)
+        self._weights = [
+            jax.device_get(dataclasses.replace(learner, task=task).initialise([n], {})["params"])
+            for n, task in enumerate(tasks)
+        ]
+        # Untrained weights would never close a question. This ends one after 5.4 tokens on average.
+        bias = self._weights[0]["token_bias"] = np.zeros((1, ids.size), np.float32)
+        bias[0, ids.sep], bias[0, ids.stop] = 1 if greedy else math.log(ids.size / 4.4), -1e4
+        devices = learner.devices
+        self._questioner, self._oracle = (
+            Predictor(
+                task, jax.device_put(weights, devices.sharding()), devices, games
+            ).in_precision(run.config.train.precision)
+            for task, weights in zip(tasks, self._weights, strict=True)
+        )
+
+    def work(self) -> Playing:
+        view = self._view
+        regions = (
+            each.gather(view.scenes, int(each.counts[view.scenes].max()))
+            for each in (view.candidates, view.detections)
+        )
+        questioner, oracle = ({name: w[0] for name, w in each.items()} for each in self._weights)
+        config, ids = self._run.config.to_dict(), _ids(self._run)
+        return Playing(
+            config,
+            ids,
+            questioner,
+            oracle,
+            next(regions),
+            next(regions),
+            self._targets,
+            self._greedy,
+        )
+
+    def size(self) -> tuple[int, float]:
+        """Games, and the FLOPs that the last ones needed in the layers, without any padding."""
+        view, (questions, answers) = self._view, self._played[:2]
+        seen, offered = (each.counts[view.scenes] for each in (view.detections, view.candidates))
+        slots = sequence_length(offered, history_tokens(questions, answers))
+        for turn in range(answers.shape[1]):
+            words = (questions[:, turn] != ABSENT).sum(1)
+            before = history_tokens(questions[:, :turn], answers[:, :turn])
+            slots += sequence_length(seen, before, 2 * words + 1) + sequence_length(offered, words)
+        weights = sum(w.size for name, w in self._weights[0].items() if ".layers." in name)
+        return len(answers), 2.0 * weights * slots.sum()
+
+    def run(self) -> Arrays:
+        view, config = self._view, self._run.config
+        self._played = play(
+            PaperPolicy(self._questioner, Decoding("greedy" if self._greedy else "nucleus")),
+            view,
+            OracleAnswerer(self._oracle, view.candidates, view.scenes, self._targets),
+            self._run.model.tokens.stop,
+            config.max_turns,
+        )
+        questions, answers, beliefs, _ = self._played
+        return {"questions": questions, "answers": answers, "confidence": np.exp(beliefs.max(2))}
+
+
+def matmul_rate(dtype: str, size: int) -> float:
+    """The best FLOP/s of five square products."""
+    matrix, seconds = jnp.ones((size, size), dtype), []
+    for _ in range(5):
+        start = time.perf_counter()
+        jax.block_until_ready(matrix @ matrix)
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)
+
+
+def compute_exactly() -> None:
+    """A GPU would otherwise round float32 matmuls, which PyTorch does not."""
+    jax.config.update("jax_default_matmul_precision", "highest")
+
+
+def device() -> tuple[str, str]:
+    return jax.default_backend(), jax.devices()[0].device_kind
+
+
+def peak_bytes() -> int:
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or peak_resident_bytes()
+
+
+def _ids(run: Run) -> dict[str, int]:
+    return run.tokenizer.special_ids | {"stop": run.tokenizer.size}
