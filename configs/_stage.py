@@ -60,7 +60,7 @@ def stage(task: str) -> ConfigDict:
     train.clip_norm = 1.0
     train.freeze_encoder = False
     train.precision = "auto"  # bfloat16 on accelerators and float32 on CPUs, or either by name.
-    train.length_buckets = 4
+    train.length_buckets = placeholder(int)  # Unset: 4, or 12 for an LSTM, which compiles quickly.
     train.validate_every = placeholder(int)  # In steps. Unset: once an epoch.
     train.validation_games = placeholder(int)  # A fixed sample. Unset: all of them.
     train.select_on = "accuracy"  # or "loss" or "gameplay", always on the validation split

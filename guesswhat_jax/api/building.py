@@ -25,6 +25,8 @@ def resolve(config: ConfigDict, origin: ConfigDict | None) -> None:
         raise UsageError(f"a {config.task} cannot start from the run of a {origin.task}")
     if config.train.precision == "auto":
         config.train.precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    if config.train.length_buckets is None:
+        config.train.length_buckets = 12 if config.model.get("encoder", "").endswith("lstm") else 4
     inherited: Mapping[str, Any] | None = origin.model if origin else None
     recipe_of(config).resolve(config, inherited)
 

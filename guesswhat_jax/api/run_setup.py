@@ -132,10 +132,10 @@ def _same_agent(source: Path, copy: Path) -> bool:
 def _resumed(config: ConfigDict, dataset: Dataset, stored: Run) -> Run:
     if config.task != stored.config.task:
         raise UsageError(f"{stored.folder} is the run of a {stored.config.task}: use a new folder")
-    resolve(config, stored.config)
-    for key in ("schedule_steps", "validate_every"):
+    for key in ("schedule_steps", "validate_every", "length_buckets"):
         if config.train[key] is None:
             config.train[key] = stored.config.train[key]
+    resolve(config, stored.config)
     was = _fixed_settings(stored.config) | stored.record["inputs"] | {"data": stored.record["data"]}
     vectors = _label_vectors(config, stored.record["labels"])
     now = _fixed_settings(config) | _inputs(config, vectors) | {"data": dataset.fingerprint}
