@@ -27,7 +27,7 @@ def experiment(source: str, **stages: ConfigDict) -> ConfigDict:
     # Adds a stage that goes on with supervised training for as many steps as `spiel` took.
     config.control = False
     config.evaluation = ConfigDict()
-    # Games for new objects and for held-out phrasings. Unset: all. The test split is never sampled.
+    # Games for new objects, held-out phrasings and the comparison of policies. Unset: all.
     config.evaluation.sample = placeholder(int)
     config.evaluation.games = ()  # More files of dialogues to score each guesser on.
     config.evaluation.compguesswhat = ""  # A folder with its test and zero-shot games, to play.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from guesswhat_jax.api.agent import Agent
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(run: str | PathLike[str], data: str | PathLike[str] | None = None) -> "Agent":

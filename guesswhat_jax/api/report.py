@@ -1,6 +1,7 @@
 """Writes the report on some runs."""
 
 import contextlib
+import dataclasses
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,8 @@ from guesswhat_jax.api.scene_pictures import Album
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.report.document import Report, data_url
 from guesswhat_jax.report.guesser_plots import System, guesser_plots
-from guesswhat_jax.report.plots import Plot, learning_curves, spiel_curves
+from guesswhat_jax.report.plots import Plot, learning_curves, spiel_curves, validation_curves
+from guesswhat_jax.report.tables import Table
 from guesswhat_jax.training.hosts import on_first_host
 from guesswhat_jax.training.log import METRICS_LOG
 from input_pipeline import files
@@ -54,8 +56,8 @@ def _assemble(runs: dict[str, Run], evaluations: list[Evaluation], album: Album)
     on_test = [each for each in evaluations if each.protocol.get("split") == "test"]
     read = list({each.name: each for each in on_test if not each.played}.values())
     systems = [_system(each) for each in read if each.guessed]
-    sections: dict[str, Sequence[Any]] = {
-        "Scores": list(report_tables.score_tables(evaluations)),
+    sections: dict[str, Sequence[Table | Plot | str]] = {
+        "Results": list(report_tables.score_tables(evaluations)),
         "The papers' tables": [
             *report_tables.spiel_tables(evaluations, _test_split(runs, studies)),
             *report_tables.ensemble_tables(read, studies[0].get("tables", {})),
@@ -63,6 +65,8 @@ def _assemble(runs: dict[str, Run], evaluations: list[Evaluation], album: Album)
         "Training": list(_curves(runs)),
         "The ensembles paper's figures": list(guesser_plots(systems)) if systems else [],
     }
+    if _scripted(studies):  # Tables leave the report as files, and must still say so.
+        sections = {title: list(map(_called_scripted, parts)) for title, parts in sections.items()}
     browsed = [each for each in evaluations if each.guessed and (each.played or each in on_test)]
     count = min(_GAMES_PER_EVALUATION, _GAMES_IN_ALL // max(len(browsed), 1))
     games = {each.title: browsed_games(each, list(runs.values()), count) for each in browsed}
@@ -93,6 +97,12 @@ def _scripted(studies: Sequence[dict[str, Any]]) -> bool:
     return any(study.get("dialogues") == "scripted" for study in studies)
 
 
+def _called_scripted(part: Table | Plot | str) -> Table | Plot | str:
+    if not isinstance(part, Table):
+        return part
+    return dataclasses.replace(part, note=f"{part.note} Scripted dialogues.".strip())
+
+
 def _test_split(runs: Mapping[str, Run], studies: Sequence[dict[str, Any]]) -> Mapping[str, Any]:
     """Its sizes decide whether the published figures may stand beside ours."""
     if not _scripted(studies) and len({run.record["data"] for run in runs.values()}) == 1:
@@ -114,7 +124,7 @@ def _curves(runs: Mapping[str, Run]) -> Iterator[Plot]:
         if (run.folder / METRICS_LOG).exists()
     }
     if logs:
-        yield learning_curves(logs)
+        yield from (learning_curves(logs), validation_curves(logs))
     rounds = {
         name: (
             log[0],

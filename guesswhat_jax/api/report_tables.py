@@ -62,7 +62,11 @@ def spiel_tables(
         ]
         if columns:
             cells = [(system, *map(row.get, columns)) for system, row in rows.items()]
-            yield Table(f"SPIEL {title}", ("system", *columns), cells)
+            official = any(system.endswith("published") for system in rows)
+            note = (
+                "" if official else "The paper's layout, on these runs' data and not the paper's."
+            )
+            yield Table(f"SPIEL {title}", ("system", *columns), cells, note)
 
 
 def _estimate(score: Mapping[str, Any], key: str = "accuracy") -> Estimate:

@@ -43,6 +43,11 @@ def gather_results(
         "regions": dataset.manifest["regions"],
         "scores": scores,
         "gameplay_gains": gains,
+        "policy_gains": {
+            stage: paired_gain(_hits(folder), _hits(evaluations[stage, "short_greedy"]))
+            for (stage, title), folder in evaluations.items()
+            if title == "short_information_gain"
+        },
         "sample_game": shown and _sample_game(shown / PLAYED),
     }
 

@@ -19,7 +19,8 @@ def run_experiment(
     from guesswhat_jax.api import experiment
     from guesswhat_jax.commands.summary import describe
 
-    return describe(experiment.run_experiment(settings, workdir))
+    results = experiment.run_experiment(settings, workdir)
+    return f"{describe(results)}\n\nThe report is {workdir / experiment.REPORT}"
 
 
 def run_train(

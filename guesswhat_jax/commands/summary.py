@@ -49,11 +49,10 @@ def describe(results: dict[str, Any]) -> str:
         "",
         "Baseline: the commonest answer, or a guesser told only the target's category.",
     ]
-    lines += [
-        "Gain of {stage} over {over} on new games: {gain:+.1f} points "
-        "(paired 95% interval {interval[0]:+.1f} to {interval[1]:+.1f}).".format(**gain)
-        for gain in results["gameplay_gains"]
-    ]
+    for gain in results["gameplay_gains"]:
+        lines.append(f"Gain of {gain['stage']} over {gain['over']} on new games: {_points(gain)}.")
+    for stage, gain in results["policy_gains"].items():
+        lines.append(f"Gain of information gain over greedy, for {stage}: {_points(gain)}.")
     for stage, evaluations in results["scores"].items():
         for name, score in evaluations.get("test", {}).get("sets", {}).items():
             lines.append(f"{stage}: F1 {score['f1']:.1f} on {name}.")
@@ -65,6 +64,11 @@ def describe(results: dict[str, Any]) -> str:
     if results["sample_game"]:
         lines += ["", *_game(results["sample_game"])]
     return "\n".join(lines)
+
+
+def _points(gain: dict[str, Any]) -> str:
+    low, high = gain["interval"]
+    return f"{gain['gain']:+.1f} points (paired 95% interval {low:+.1f} to {high:+.1f})"
 
 
 def _aligned(rows: list[tuple[str, ...]], text_columns: int) -> Iterator[str]:

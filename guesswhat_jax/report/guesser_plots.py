@@ -100,6 +100,8 @@ def _supercategories(system: System) -> Plot:
 
 def _by_candidates(systems: Sequence[System]) -> Plot:
     def draw(axes: list[Axes]) -> None:
+        axes[1].sharex(axes[0])
+        axes[1].sharey(axes[0])
         for panel, outcome in zip(axes, _OUTCOMES, strict=True):
             panel.set(title=outcome, **_PLANE)
             for system in systems:

@@ -75,6 +75,17 @@ def learning_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
     return plot("Learning curves", "A line for each member.", len(logs), draw)
 
 
+def validation_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
+    def draw(axes: list[Axes]) -> None:
+        for panel, (name, groups) in zip(axes, logs.items(), strict=True):
+            for rows, score in product(groups, ("accuracy", "gameplay_accuracy", "f1")):
+                if points := _points(rows, "valid", score):
+                    panel.plot(*points, "o-", color="C0", lw=1, ms=4)
+                    panel.set(title=name, xlabel="step", ylabel=f"{score.replace('_', ' ')}, %")
+
+    return plot("Validation scores", "A line for each member.", len(logs), draw)
+
+
 def spiel_curves(runs: Mapping[str, tuple[Rows, Rows]]) -> Plot:
     """From each run's log and the summaries of its rounds."""
 

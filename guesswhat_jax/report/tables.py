@@ -77,7 +77,7 @@ def shown(cell: Cell) -> str:
 
 
 def file_stem(title: str) -> str:
-    return "_".join(re.findall(r"[a-z0-9]+", title.lower()))[:80]
+    return "_".join(re.findall(r"[a-z0-9]+", title.lower().replace("'", "")))[:80]
 
 
 def _spread(row: Sequence[Cell], wide: Sequence[bool]) -> Iterator[object]:
