@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -9,6 +10,7 @@ from helpers import MODEL, random_batch, stacked
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.tasks.task import bind
+from guesswhat_jax.training import step as step_module
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.optimiser import Optimiser
 from guesswhat_jax.training.step import Learner
@@ -58,6 +60,14 @@ def test_a_four_device_step_equals_a_one_device_step(two_members, devices):
 def test_a_member_equals_the_solo_run_of_its_seed(two_members):
     solo = trained(Learner(WITH_DROPOUT, ADAMW, ONE_DEVICE), [4])
     assert_same(member(two_members, 1), member(solo, 0))
+
+
+def test_members_that_take_turns_on_a_cpu_equal_those_under_vmap(two_members, monkeypatch):
+    monkeypatch.setattr(step_module, "_FILLS_A_CACHE", 0)
+    monkeypatch.setattr(
+        step_module, "jitted_step", functools.cache(step_module.jitted_step.__wrapped__)
+    )
+    assert_same(trained(Learner(WITH_DROPOUT, ADAMW, ONE_DEVICE), [3, 4]), two_members)
 
 
 @pytest.mark.parametrize("accumulation", [1, 4])

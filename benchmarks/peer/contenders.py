@@ -3,7 +3,6 @@
 import time
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -125,7 +124,9 @@ def matmul_rate(dtype: str, size: int) -> float:
         start = time.perf_counter()
         float((matrix @ matrix)[0, 0])
         seconds.append(time.perf_counter() - start)
-    return 2 * size**3 / np.min(seconds)
+        if seconds[-1] > 2:  # A precision that this device only emulates.
+            break
+    return 2 * size**3 / min(seconds)
 
 
 def peak_bytes() -> int:

@@ -39,10 +39,11 @@ def score_tables(evaluations: Sequence[Evaluation]) -> Iterator[Table]:
 def ensemble_tables(
     evaluations: Sequence[Evaluation], titles: Mapping[str, Sequence[str]]
 ) -> Iterator[Table]:
-    """Under an experiment's titles, or else all under one."""
+    """Under an experiment's titles, and any others together."""
     ensembles = {e.name: e.metrics for e in evaluations if "ensemble" in e.metrics}
     header = "run", "members' mean", "their deviation", "ensemble", "kappa"
-    for title, names in (titles or {"Ensembles": list(ensembles)}).items():
+    others = [name for name in ensembles if not any(name in names for names in titles.values())]
+    for title, names in {**titles, "Ensembles": [*titles.get("Ensembles", ()), *others]}.items():
         if rows := [_ensemble_row(name, ensembles[name]) for name in names if name in ensembles]:
             yield Table(title, (*header, "data uncertainty", "model uncertainty"), rows)
 

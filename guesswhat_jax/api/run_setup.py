@@ -48,7 +48,9 @@ def plan_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
         for name in _WRITTEN:
             if (folder / name).exists():
                 raise UsageError(f"{folder} is not a run, and its {name} would be overwritten")
-    elif (folder / checkpoints.BEST).exists() and not (folder / checkpoints.LATEST).exists():
+    elif (folder / "summary.json").exists() or (
+        (folder / checkpoints.BEST).exists() and not (folder / checkpoints.LATEST).exists()
+    ):
         raise UsageError(f"{folder} has no {checkpoints.LATEST} to resume from: use a new folder")
     run = new_run(config, dataset, folder)
     if oracle := _oracle_folder(config):

@@ -46,7 +46,10 @@ def open_server(
     request, album = Request(play=True, **settings), Album(images)
     opponent = Opponent(run, request, _scenes(run, request, scenes), scenes or workdir)
     app = play_page(GameRoom(opponent, album, out), _LOOPBACK if address in _LOOPBACK else None)
-    server: Any = waitress.create_server(app, listen=f"{address}:{port}", ipv6=False)
+    try:
+        server: Any = waitress.create_server(app, listen=f"{address}:{port}", ipv6=False)
+    except (ValueError, OSError) as error:
+        raise UsageError(f"cannot listen on {address}:{port}: {error}") from None
     logger.info(
         "play at http://%s:%s, and find the games in %s", address, server.effective_port, out
     )

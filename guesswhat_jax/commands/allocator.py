@@ -1,7 +1,7 @@
 """Keeps freed memory in the process.
 
 On CPUs, XLA allocates a step's scratch space anew each time. glibc would map and unmap blocks of
-that size, and a sixth of a small model's step would go on page faults.
+that size, and a sixth of a step would go on page faults.
 """
 
 import ctypes
@@ -12,5 +12,5 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
 
 def reuse_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_TRIM_THRESHOLD, 2**30), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
+        for option, value in ((_TRIM_THRESHOLD, -1), (_MMAP_MAX, 0), (_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)

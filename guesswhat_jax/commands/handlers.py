@@ -93,8 +93,7 @@ def run_report(**flags: Any) -> Any:
     return write_report(**flags)
 
 
-def run_serve(**flags: Any) -> Any:
+def run_serve(**flags: Any) -> None:
     from guesswhat_jax.api.serving import open_server
 
     open_server(**flags).run()
-    return "The page is closed."

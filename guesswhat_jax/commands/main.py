@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return _run(command)
 
 
-def _run(command: Callable[[], Any], prints: bool = True) -> int:
+def _run(command: Callable[[], Any]) -> int:
     try:
         result = command()
     except (InputError, UsageError, DivergedError, OSError) as error:
@@ -43,7 +43,7 @@ def _run(command: Callable[[], Any], prints: bool = True) -> int:
     except (StoppedError, KeyboardInterrupt) as error:
         print(f"stopped: {str(error) or 'interrupted'}", file=sys.stderr)
         return 130
-    if prints:
+    if result is not None:
         print(result if isinstance(result, str) else json.dumps(result, indent=2))
     return 0
 
@@ -51,11 +51,15 @@ def _run(command: Callable[[], Any], prints: bool = True) -> int:
 def _run_on_hosts(command: Callable[[], Any], *place: Any) -> int:
     from guesswhat_jax.training import hosts
 
-    hosts.join(*place)
-    if not hosts.is_first():
-        logging.getLogger("guesswhat_jax").setLevel(logging.ERROR)
+    def joined() -> Any:
+        hosts.join(*place)
+        if not hosts.is_first():
+            logging.getLogger("guesswhat_jax").setLevel(logging.ERROR)
+        result = command()
+        return result if hosts.is_first() else None
+
     try:
-        status = _run(command, prints=hosts.is_first())
+        status = _run(joined)
     except Exception:
         traceback.print_exc()
         status = 1

@@ -63,7 +63,7 @@ class LxmertEncoder(nnx.Module):
 
     def __call__(self, batch: Batch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
         regions = batch["region_features"], batch["region_boxes"], batch["region_present"]
-        pooled, _, _ = self.lxmert(tokens, *regions, key)
+        pooled, _, _ = self.lxmert(tokens, *regions, key, only_pooled=True)
         return jnp.tanh(self.output(pooled))
 
 

@@ -65,7 +65,29 @@ def recomputed(wanted: bool, layer: Callable[..., Any], *arguments: Any) -> Any:
 
 def linear(config: Sizes, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
     init = nnx.initializers.normal(config.init_scale)
-    return nnx.Linear(inputs, outputs, kernel_init=init, dtype=config.dtype, rngs=rngs)
+    return nnx.Linear(
+        inputs, outputs, kernel_init=init, dtype=config.dtype, dot_general=_dot, rngs=rngs
+    )
+
+
+def _dot(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.Array:
+    return _project(x, kernel)
+
+
+@jax.custom_vjp
+def _project(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return x @ kernel
+
+
+def _project_backward(saved: tuple[jax.Array, jax.Array], d: jax.Array) -> tuple[jax.Array, ...]:
+    """Autodiff would make the kernel's gradient transposed, and then copy it."""
+    x, kernel = saved
+    x = jax.lax.optimization_barrier(x)  # Or XLA recomputes GELU inside a transpose, slowly.
+    rows = list(range(x.ndim - 1))
+    return jnp.tensordot(d, kernel, (-1, 1)), jnp.tensordot(x, d, (rows, rows))
+
+
+_project.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _project_backward)
 
 
 def embedding(config: Sizes, rows: int, rngs: nnx.Rngs) -> nnx.Embed:

@@ -63,6 +63,7 @@ class Lxmert(nnx.Module):
         boxes: jax.Array,  # [B, R, 4]
         present: jax.Array,  # [B, R]
         key: jax.Array | None = None,
+        only_pooled: bool = False,  # Spares the last layer every word but [CLS].
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The pooled [CLS] state [B, D], and the states of the words and of the regions."""
         dropout = Dropout(self.config.dropout, key)
@@ -91,6 +92,7 @@ class Lxmert(nnx.Module):
                 attend(cross, text, seen, real_regions),
                 attend(cross, seen, text, real_words),
             )
-            text = attend(language, text, text, real_words)
+            rows = 1 if only_pooled and language is self.cross_language[-1] else None
+            text = attend(language, text[:, :rows], text, real_words)
             seen = attend(vision, seen, seen, real_regions)
         return jnp.tanh(self.pooler(text[:, 0])), text, seen

@@ -108,7 +108,8 @@ class Questioner(nnx.Module):
     def _token_logits(self, states: jax.Array, step: jax.Array) -> jax.Array:
         ids = self.config.tokens
         states = self.generator_norm(gelu(self.generator(states)))
-        logits = self.encoder.words.attend(states).astype(jnp.float32) + self.token_bias[...]
+        words = self.encoder.words.embedding[...].astype(states.dtype)
+        logits = jnp.tensordot(states, words, (-1, 1)).astype(jnp.float32) + self.token_bias[...]
         token = jnp.arange(ids.size)
         never = (token > ids.stop) | jnp.isin(token, jnp.array([ids.pad, ids.cls, ids.mask]))
         # [STOP] is a whole question, and a question is never empty.

@@ -47,6 +47,7 @@ class Checkpoints:
         """From the newest checkpoint that is intact. Nothing is removed unless one is."""
         steps = _steps(self._latest)
         if not steps:
+            self._latest.mkdir(parents=True, exist_ok=True)  # `best` alone marks a pruned run.
             _keep_only(self._latest, ())
             _keep_only(self._best, ())
             return None

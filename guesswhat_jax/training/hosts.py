@@ -17,13 +17,16 @@ _SILENT_SECONDS = 60  # After which a host counts as dead, and the others end.
 def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
     """Without a coordinator, JAX asks the TPU pod or Slurm for all three."""
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
-    jax.distributed.initialize(
-        coordinator,
-        hosts,
-        host,
-        cluster_detection_method="deactivate" if coordinator else None,
-        heartbeat_timeout_seconds=_SILENT_SECONDS,
-    )
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            hosts,
+            host,
+            cluster_detection_method="deactivate" if coordinator else None,
+            heartbeat_timeout_seconds=_SILENT_SECONDS,
+        )
+    except (ValueError, RuntimeError) as error:
+        raise UsageError(f"cannot join the other hosts: {error}") from error
     anyone(False)  # Connects the hosts now, while none of them is busy.
 
 

@@ -87,30 +87,25 @@ class _Trainer:
         bar = tqdm(desc=self.job.folder.name, initial=progress.step, total=schedule.steps,
                    unit=" steps", disable=not hosts.is_first() or None, leave=False)  # fmt: skip
         with bar, stop_requests() as stop_requested:
-            while progress.step < schedule.steps and self.active.any():
+            stopping = False
+            while progress.step < schedule.steps and self.active.any() and not stopping:
                 stop = schedule.next_validation(progress.step)
-                for objective, length, batch in self.job.feed(
-                    progress.step, stop, self.state["params"]
-                ):
-                    self._step(objective, length, batch)
+                for step in self.job.feed(progress.step, stop, self.state["params"]):
+                    self._step(*step)
                     bar.update()
-                    if progress.step == stop:
+                    if validates := progress.step == stop:
                         self._validate()
-                    stopping = self._agree_to_stop(stop_requested.is_set())
-                    if (
-                        stopping
-                        or progress.step == stop
-                        or progress.step % schedule.checkpoint_every == 0
-                    ):
+                    stopping = self._agree_to_stop(stop_requested.is_set(), now=validates)
+                    if stopping or validates or progress.step % schedule.checkpoint_every == 0:
                         self._save()
                     if stopping:
-                        raise StoppedError(
-                            f"saved at step {progress.step}: the same command resumes"
-                        )
+                        break
+            if hosts.anyone(stop_requested.is_set()):  # Also one that came during the last save.
+                raise StoppedError(f"saved at step {progress.step}: the same command resumes")
 
-    def _agree_to_stop(self, requested: bool) -> bool:
+    def _agree_to_stop(self, requested: bool, now: bool) -> bool:
         """A signal may reach only some hosts, and all must save the same step."""
-        polls = jax.process_count() == 1 or self.progress.step % _STEPS_BETWEEN_POLLS == 0
+        polls = now or jax.process_count() == 1 or self.progress.step % _STEPS_BETWEEN_POLLS == 0
         return polls and hosts.anyone(requested)
 
     def _step(self, objective: str, length: int, batch: Batch) -> None:

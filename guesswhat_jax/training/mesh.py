@@ -23,6 +23,10 @@ class Devices:
     def data(self) -> int:
         return self.count // self.members
 
+    @property
+    def is_one_cpu(self) -> bool:
+        return self.count == 1 and not self.imagined and jax.default_backend() == "cpu"
+
     @functools.cached_property
     def mesh(self) -> Any:
         axes = (self.members, self.data), ("members", "data"), (AxisType.Auto,) * 2

@@ -16,6 +16,8 @@ from guesswhat_jax.tasks.task import Loss, Params, Task, bind, parameters
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.optimiser import Optimiser
 
+_FILLS_A_CACHE = 2_000_000  # Parameters.
+
 
 class State(TypedDict):
     """Every array leads with the member axis."""
@@ -50,28 +52,28 @@ class Learner:
         update = jitted_step(self, objective, length, len(rates))
         return update(state, batch, np.uint32(step), rates.astype(np.float32))
 
-    def member_step(
-        self,
-        objective: str,
-        length: int,
-        state: State,
-        batch: Batch,
-        step: jax.Array,
-        rate: jax.Array,
-    ) -> tuple[State, dict[str, jax.Array]]:
+    def member_gradient(
+        self, objective: str, length: int, step: jax.Array, member: tuple[Params, jax.Array, Batch]
+    ) -> tuple[Params, Loss]:
+        """Of the summed loss, from a member's parameters, seed and batch."""
+        params, seed, batch = member
+
         def loss(trained: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, Loss]:
-            model = bind(self.task, state["params"] | trained)
-            result = self.task.loss(model, objective, part, length, key)
+            result = self.task.loss(bind(self.task, params | trained), objective, part, length, key)
             return result.total, result
 
+        key = jax.random.fold_in(_member_key(seed, stream=1), step)
+        gradient = functools.partial(jax.grad(loss, has_aux=True), self._trained(params))
+        return _sum_over_parts(gradient, batch, key, self.optimiser.accumulation)
+
+    def member_update(
+        self, state: State, grads: Params, loss: Loss, rate: jax.Array
+    ) -> tuple[State, dict[str, jax.Array]]:
         trained = self._trained(state["params"])
-        key = jax.random.fold_in(_member_key(state["seed"], stream=1), step)
-        gradient = functools.partial(jax.grad(loss, has_aux=True), trained)
-        grads, (total, weight) = _sum_over_parts(gradient, batch, key, self.optimiser.accumulation)
-        grads = jax.tree.map(lambda grad: grad / weight, grads)
+        grads = optax.tree.scale(1 / loss.weight, grads)
         updates, moments = self.optimiser.transform.update(grads, state["optimiser"], trained)
         params = state["params"] | {name: trained[name] - rate * updates[name] for name in trained}
-        measured = {"loss": total / weight, "gradient_norm": optax.tree.norm(grads)}
+        measured = {"loss": loss.total / loss.weight, "gradient_norm": optax.tree.norm(grads)}
         return State(params=params, optimiser=moments, seed=state["seed"]), measured
 
     def initialise_member(self, seed: jax.Array, given: Params) -> State:
@@ -85,9 +87,18 @@ class Learner:
 
 @functools.cache  # Stages with equal learners share their compiled steps.
 def jitted_step(learner: Learner, objective: str, length: int, members: int) -> Any:
-    step = jax.vmap(functools.partial(learner.member_step, objective, length), (0, 0, None, 0))
-    devices = learner.devices
-    shardings = devices.state_shardings(_state_shapes(learner, members)), devices.sharding()
+    devices, shapes = learner.devices, learner.state_shapes(members)
+    # One member's weights stay in a CPU's cache for its whole gradient. Five members' do not.
+    size = sum(leaf.size for leaf in shapes["params"].values()) // members
+    in_turn = members > 1 and size > _FILLS_A_CACHE and devices.is_one_cpu
+
+    def step(state: State, batch: Batch, number: jax.Array, rates: jax.Array) -> Any:
+        gradient = functools.partial(learner.member_gradient, objective, length, number)
+        each = state["params"], state["seed"], batch
+        grads, loss = jax.lax.map(gradient, each) if in_turn else jax.vmap(gradient)(each)
+        return jax.vmap(learner.member_update)(state, grads, loss, rates)
+
+    shardings = devices.state_shardings(shapes), devices.sharding()
     return jax.jit(step, out_shardings=shardings, donate_argnums=0)
 
 
