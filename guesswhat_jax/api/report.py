@@ -4,11 +4,13 @@ import contextlib
 import dataclasses
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from guesswhat_jax.api import report_tables
-from guesswhat_jax.api.report_games import browsed_games, showcase
+from guesswhat_jax.api.report_games import browsed_games
+from guesswhat_jax.api.report_showcase import showcase
 from guesswhat_jax.api.report_sources import Evaluation, find_evaluations, open_runs, read_rows
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.scene_pictures import Album
@@ -52,30 +54,37 @@ def _write(report: Report, out: Path, beside: Path) -> None:
 def _assemble(runs: dict[str, Run], evaluations: list[Evaluation], album: Album) -> Report:
     if not evaluations:
         raise UsageError("an answer model has no report of its own: name its Questioner too")
-    studies = [_study(run) for run in runs.values()]
-    on_test = [each for each in evaluations if each.protocol.get("split") == "test"]
-    read = list({each.name: each for each in on_test if not each.played}.values())
-    systems = [_system(each) for each in read if each.guessed]
+    studies, models = [_study(run) for run in runs.values()], list(runs.values())
+    browsed = [each for each in evaluations if each.played or (each.guessed and each.reads_test)]
+    count = min(_GAMES_PER_EVALUATION, _GAMES_IN_ALL // max(len(browsed), 1))
+    games = {e.title: shown for e in browsed if (shown := browsed_games(e, models, count))}
+    example = showcase(evaluations, models)
+    drawn = chain([example["game"]] if example else [], *games.values())
+    photographs = _photographs([game["image"] for game in drawn], browsed, album)
+    sections = _sections(runs, evaluations, studies)
+    return Report(_description(runs, studies), sections, games, photographs, example)
+
+
+def _sections(
+    runs: dict[str, Run], evaluations: list[Evaluation], studies: list[dict[str, Any]]
+) -> dict[str, Sequence[Table | Plot | str]]:
+    tests: dict[str, Evaluation] = {}  # Each run's first.
+    for each in evaluations:
+        if each.reads_test:
+            tests.setdefault(each.name, each)
+    systems = [_system(each) for each in tests.values() if each.guessed]
     sections: dict[str, Sequence[Table | Plot | str]] = {
         "Results": list(report_tables.score_tables(evaluations)),
         "The papers' tables": [
-            *report_tables.spiel_tables(evaluations, _test_split(runs, studies)),
-            *report_tables.ensemble_tables(read, studies[0].get("tables", {})),
+            *report_tables.spiel_tables(evaluations, tests, _test_split(runs, studies)),
+            *report_tables.ensemble_tables(tests, studies[0].get("tables", {})),
         ],
         "Training": list(_curves(runs)),
         "The ensembles paper's figures": list(guesser_plots(systems)) if systems else [],
     }
     if _scripted(studies):  # Tables leave the report as files, and must still say so.
-        sections = {title: list(map(_called_scripted, parts)) for title, parts in sections.items()}
-    browsed = [each for each in evaluations if each.guessed and (each.played or each in on_test)]
-    count = min(_GAMES_PER_EVALUATION, _GAMES_IN_ALL // max(len(browsed), 1))
-    games = {each.title: browsed_games(each, list(runs.values()), count) for each in browsed}
-    example = showcase(evaluations, list(runs.values()))
-    shown = [example["game"]] if example else []
-    shown += [game for each in games.values() for game in each]
-    photographs = _photographs([game["image"] for game in shown], browsed, album)
-    games = {title: each for title, each in games.items() if each}
-    return Report(_description(runs, studies), sections, games, photographs, example)
+        return {title: list(map(_called_scripted, parts)) for title, parts in sections.items()}
+    return sections
 
 
 def _study(run: Run) -> dict[str, Any]:

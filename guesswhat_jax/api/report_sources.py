@@ -19,7 +19,7 @@ from input_pipeline.records import Game
 logger = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Evaluation:
     name: str  # The run's.
     run: Run
@@ -44,6 +44,10 @@ class Evaluation:
     @property
     def played(self) -> bool:
         return self.metrics["task"] == "gameplay"
+
+    @property
+    def reads_test(self) -> bool:
+        return not self.played and self.protocol.get("split") == "test"
 
     @property
     def guessed(self) -> bool:

@@ -37,10 +37,10 @@ def score_tables(evaluations: Sequence[Evaluation]) -> Iterator[Table]:
 
 
 def ensemble_tables(
-    evaluations: Sequence[Evaluation], titles: Mapping[str, Sequence[str]]
+    tests: Mapping[str, Evaluation], titles: Mapping[str, Sequence[str]]
 ) -> Iterator[Table]:
     """Under an experiment's titles, and any others together."""
-    ensembles = {e.name: e.metrics for e in evaluations if "ensemble" in e.metrics}
+    ensembles = {name: test.metrics for name, test in tests.items() if "ensemble" in test.metrics}
     header = "run", "members' mean", "their deviation", "ensemble", "kappa"
     others = [name for name in ensembles if not any(name in names for names in titles.values())]
     for title, names in {**titles, "Ensembles": [*titles.get("Ensembles", ()), *others]}.items():
@@ -49,12 +49,17 @@ def ensemble_tables(
 
 
 def spiel_tables(
-    evaluations: Sequence[Evaluation], test_split: Mapping[str, Any]
+    evaluations: Sequence[Evaluation],
+    tests: Mapping[str, Evaluation],
+    test_split: Mapping[str, Any],
 ) -> Iterator[Table]:
     """From runs that have the names of `spiel_paper`'s stages."""
     scores: dict[str, dict[str, Any]] = defaultdict(dict)
     for each in evaluations:
-        scores[each.name][each.folder.name] = each.metrics
+        if tests.get(each.name) is each:
+            scores[each.name]["test"] = each.metrics
+        elif each.played and each.folder.name != "test":
+            scores[each.name][each.folder.name] = each.metrics
     for title, rows in paper_tables(scores, test_split, _estimate).items():
         columns = [
             name

@@ -1,4 +1,4 @@
-"""One update of every member: `jit` over `vmap` over a step that knows of one member only."""
+"""One update of every member: `jit` over `vmap` over code that knows of one member only."""
 
 import dataclasses
 import functools
