@@ -54,8 +54,9 @@ def test_it_asks_the_most_informative_draft_and_believes_by_bayes_rule():
     drafts, prior = DRAFTER.drafts(START).chosen, np.exp(DRAFTER.believe(START)[:, 0])
     gains = np.array([expected_information(prior, foreseen(drafts[:, n])) for n in range(4)])
     game = played(POLICY, turns=1)
-    np.testing.assert_array_equal(game.questions[:, 0], drafts[ROWS, gains.argmax(0)])
-    assert len(set(gains.argmax(0))) > 1
+    first_of_the_best = (gains >= gains.max(0) - 0.01).argmax(0)
+    np.testing.assert_array_equal(game.questions[:, 0], drafts[ROWS, first_of_the_best])
+    assert len(set(first_of_the_best)) > 1
 
     after = START.only(ROWS)
     after.questions[:, 0], after.answers[:, 0] = game.questions[:, 0], game.answers[:, 0]

@@ -12,6 +12,7 @@ from selenium.webdriver.support.select import Select
 
 import guesswhat_jax
 from guesswhat_jax.api.scoring import score_guesses
+from guesswhat_jax.report.guesser_plots import System, guesser_plots
 from guesswhat_jax.report.tables import Estimate, Table
 from input_pipeline.games import official_layout, read_games
 
@@ -38,6 +39,17 @@ def test_latex_specials_are_escaped():
     assert (
         r"{[}\textbackslash{}input\{x\}] \& \textasciitilde{}\textasciicircum{}\textless{} & 1.2 \\"
     ) in latex
+
+
+def test_figure_9_sets_encoders_side_by_side(study):
+    stored = study / "evaluations" / "ensemble" / "test"
+    scores = (
+        json.loads((stored / "metrics.json").read_text()),
+        read_rows(stored / "predictions.jsonl"),
+    )
+    systems = [System(f"${encoder}_^$", encoder, *scores, ()) for encoder in ("vlstm", "lxmert")]
+    plots = {p.title.split(":")[0]: p.svg for p in guesser_plots(systems) if not isinstance(p, str)}
+    assert b"$lxmert_^$" in plots["Figure 9"] and b"lxmert" not in plots["Figure 4"]
 
 
 def test_an_experiment_ends_with_a_report_of_its_own_numbers(study):

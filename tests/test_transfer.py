@@ -183,6 +183,10 @@ def test_the_paper_experiment_runs_from_the_official_layouts_to_its_four_tables(
     assert probed["sets"]["A"]["f1"] > 80 and probed["protocol"]["targets_without_labels"] == 1
     before, after = (Run.open(out / stage).predictor().params for stage in ("spiel", "probe"))
     assert all((after[name] == before[name]).all() for name in after if name.startswith("encoder."))
+    table = (out / "report_files" / "spiel_table_1_compguesswhat.csv").read_text().splitlines()
+    assert table[1].startswith(f"VLP-SL,{tables[0]['VLP-SL']['gameplay']},")
+    shown = (out / "report.html").read_text().split("probed from the dialogue</h3>")[1]
+    assert any(name in shown[:200] for name in Run.open(out / "probe").record["outputs"])
     # TDIUC's test images here are GuessWhat?!'s test images too, so none may be played.
     self_play = Run.open(out / "spiel_gm").record["training_data"]["self_play"]
     assert (self_play["images"], self_play["validation_and_test_images_left_out"]) == (60, 17)

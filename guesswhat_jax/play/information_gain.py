@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from guesswhat_jax.metrics.ties import MARGIN, tied
+from guesswhat_jax.metrics.ties import MARGIN
 from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS
 from guesswhat_jax.models.layers import IMPOSSIBLE
 from guesswhat_jax.models.layout import sequence_length
@@ -22,6 +22,8 @@ from guesswhat_jax.tasks.task import Params, Task, bind
 from guesswhat_jax.training.inference import Predictor
 
 _SURPRISE = 0.02  # The share of answers taken to be random, so that one cannot rule a target out.
+# In nats. Paraphrases gain all but the same, and the first is asked, so that rounding cannot choose.
+_AS_GOOD = 0.01
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,10 +74,12 @@ class InformationGain:
         function = functools.partial(_gains, self.answer_model.task)
         weigher = self.answer_model.with_rows_of(drafts.shape[1])
         gains = weigher.run(function, _lengths(view, games, drafts), gather)
-        best = drafts[games, gains.argmax(1)]
+        good_enough = gains.max(1, keepdims=True) - _AS_GOOD
+        best = drafts[games, (gains >= good_enough).argmax(1)]
+        close = (gains > good_enough - MARGIN) & (gains < good_enough + MARGIN)
         only_repeats = np.isneginf(gains).all(1)
         best[only_repeats], best[only_repeats, 0] = ABSENT, self.stop
-        return Choices(best, ties | tied(gains))
+        return Choices(best, ties | close.any(1))
 
 
 def expected_information(belief: jax.Array, answers: jax.Array) -> jax.Array:
