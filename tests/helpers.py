@@ -26,14 +26,15 @@ TINY_EXPERIMENT = [
         *(f"images.{split}={n}" for split, n in (("train", 60), ("valid", 13), ("test", 17))),
         *(f"oracle.model.{key}={value}" for key, value in TINY_MODEL.items()),
         *(
-            f"{stage}.train.{setting}"
+            f"{stage}.{setting}"
             for stage in ("oracle", "questioner", "spiel", "vqa", "ensemble")
             for setting in (
-                "steps=8",
-                "validate_every=4",
-                "log_every=3",
-                "length_buckets=1",
-                "batch_size=8",
+                "train.steps=8",
+                "train.validate_every=4",
+                "train.log_every=3",
+                "train.length_buckets=1",
+                "train.batch_size=8",
+                "inference_batch_size=8",  # Below every split's size, so that they share a shape.
             )
         ),
         "questioner.max_turns=2",

@@ -22,7 +22,7 @@ from guesswhat_jax.tasks.task import Params, Task, bind
 from guesswhat_jax.training.inference import Predictor
 
 _SURPRISE = 0.02  # The share of answers taken to be random, so that one cannot rule a target out.
-# In nats. Paraphrases gain all but the same, and the first is asked, so that rounding cannot choose.
+# In nats. Paraphrases gain nearly the same, and the first is asked, so rounding cannot choose.
 _AS_GOOD = 0.01
 
 
