@@ -74,8 +74,9 @@ def outcome(study: Path) -> dict[str, object]:
             for path, array in jax.tree.leaves_with_path(ocp.load(folder)):
                 found[f"{run.name}/{name}{jax.tree_util.keystr(path)}"] = np.array(array).tobytes()
         progress = ocp.metadata(latest).custom_metadata
+        # The checksum covers the seconds too.
         members = [member | {"seconds": None} for member in progress["members"]]
-        found[f"{run.name}/progress"] = progress | {"members": members}
+        found[f"{run.name}/progress"] = progress | {"members": members, "checksum": None}
     return found
 
 

@@ -1,6 +1,7 @@
 """Paths on a local disk or in an object store such as gs://, through etils' path layer."""
 
 import os
+import posixpath
 import shutil
 from collections.abc import Iterator
 from os import PathLike
@@ -19,6 +20,13 @@ def location(text: str | PathLike[str]) -> Path:
 
 def is_remote(path: str | PathLike[str]) -> bool:
     return str(path).startswith("gs://")
+
+
+def resolved(path: Path) -> Path:
+    """etils would resolve a remote path against the working directory."""
+    if not is_remote(path):
+        return path.resolve()
+    return location(f"gs://{posixpath.normpath(str(path).removeprefix('gs://'))}")
 
 
 def cache_folder() -> Path:

@@ -49,6 +49,7 @@ def bucket(tmp_path, monkeypatch):
 
     stand_in = Bucket(tmp_path / "bucket")
     stand_in.root.mkdir()
+    monkeypatch.chdir(stand_in.root)  # So that a path taken for a local one would show.
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(socket.socket, "connect", unreachable)
     monkeypatch.setattr(socket, "getaddrinfo", unreachable)
@@ -80,6 +81,11 @@ def test_an_experiment_in_a_bucket_resumes_and_equals_a_local_one(study, bucket)
     ):
         assert (bucket.root / "study" / name).read_bytes() == (study / name).read_bytes()
     assert list(bucket.root.glob("study/spiel/tensorboard/events*"))
+    assert [path.name for path in bucket.root.iterdir()] == ["study"]
+    (bucket.root / "study").rename(bucket.root / "moved")
+    run_command("eval", "--workdir", "gs://bucket/moved/oracle", "--out", "gs://bucket/scores")
+    scores = bucket.root / "scores/metrics.json", study / "evaluations/oracle/test/metrics.json"
+    assert scores[0].read_bytes() == scores[1].read_bytes()
     assert "is not a run" in command_error("eval", "--workdir", "gs://bucket/no", "--out", "out")
 
 

@@ -25,15 +25,6 @@ def evaluate(run, out, *flags):
     return [(out / name).read_bytes() for name in ("predictions.jsonl", "metrics.json")]
 
 
-def test_a_moved_study_gives_the_same_bytes(study, tmp_path):
-    for name in ("spiel", "data"):
-        shutil.copytree(study / name, tmp_path / "moved" / name)
-    stored = study / "evaluations" / "spiel" / "new_games"
-    assert evaluate(tmp_path / "moved" / "spiel", tmp_path / "out", "--play") == [
-        (stored / name).read_bytes() for name in ("predictions.jsonl", "metrics.json")
-    ]
-
-
 def test_another_batch_size_and_device_count_play_the_same_games(study, tmp_path):
     command = [
         "eval",

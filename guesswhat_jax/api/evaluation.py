@@ -17,6 +17,7 @@ from guesswhat_jax.training.hosts import on_first_host
 from input_pipeline import files
 from input_pipeline.dataset import games_checksum
 from input_pipeline.games import read_games, select, write_games
+from input_pipeline.locations import resolved
 from input_pipeline.records import STATUSES, Game
 
 METRICS, PREDICTIONS, PLAYED = "metrics.json", "predictions.jsonl", "played_games.jsonl"
@@ -70,7 +71,7 @@ def _check(run: Run, request: Request, out: Path) -> None:
     if request.max_turns is not None and not 0 <= request.max_turns <= run.model.max_turns:
         raise UsageError(f"--max_turns must be from 0 to this model's {run.model.max_turns}")
     written = [METRICS, PREDICTIONS, *[PLAYED] * request.play]
-    if request.games and request.games.resolve() in [(out / name).resolve() for name in written]:
+    if request.games and resolved(request.games) in [resolved(out / name) for name in written]:
         raise UsageError(f"--out {out} would overwrite {request.games}")
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file, not a folder")

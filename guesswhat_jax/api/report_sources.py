@@ -14,6 +14,7 @@ from guesswhat_jax.errors import UsageError
 from input_pipeline import files
 from input_pipeline.errors import InputError
 from input_pipeline.games import read_games
+from input_pipeline.locations import resolved
 from input_pipeline.records import Game
 
 logger = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ class Evaluation:
 
 def open_runs(folders: Sequence[Path]) -> dict[str, Run]:
     """By the shortest names that tell them apart. An experiment stands for all its stages."""
-    paths = list(dict.fromkeys(run.resolve() for folder in folders for run in _stages(folder)))
+    paths = list(dict.fromkeys(resolved(run) for folder in folders for run in _stages(folder)))
     depth = 1
     while len({path.parts[-depth:] for path in paths}) < len(paths):
         depth += 1

@@ -20,7 +20,7 @@ from input_pipeline import files, locations
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
 from input_pipeline.glove import label_vectors
-from input_pipeline.locations import location
+from input_pipeline.locations import location, resolved
 from input_pipeline.regions import RegionSource
 
 _LIBRARIES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "transformers")
@@ -38,10 +38,10 @@ _MAY_CHANGE = (*_NEEDED_LATER, *_CHECKSUMMED, "oracle", "init.run", "train.steps
 def plan_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
     """The run that `config` describes, not yet written. `config` is resolved in place."""
     config.update(
-        {key: str(location(config[key]).resolve()) for key in _NEEDED_LATER if config.get(key)}
+        {key: str(resolved(location(config[key]))) for key in _NEEDED_LATER if config.get(key)}
     )
     if config.get("scenes"):
-        config.scenes = tuple(str(location(path).resolve()) for path in config.scenes)
+        config.scenes = tuple(str(resolved(location(path))) for path in config.scenes)
     if checkpoints.latest_step(folder) is not None:
         return _with_checked_answer_model(_resumed(config, dataset, Run.open(folder)))
     if not (folder / runs.RECORD).exists():
@@ -190,7 +190,7 @@ def _checksum(path: Path) -> str:
 
 def _paths_from(folder: Path, config: ConfigDict) -> dict[str, str]:
     given = [key for key in _NEEDED_LATER if config.get(key)]
-    return {key: os.path.relpath(config[key], folder.resolve()) for key in given}
+    return {key: os.path.relpath(config[key], resolved(folder)) for key in given}
 
 
 def _oracle_folder(config: ConfigDict) -> Path | None:

@@ -22,7 +22,7 @@ from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.mesh import Devices
 from input_pipeline import files
 from input_pipeline.dataset import MANIFEST, Dataset
-from input_pipeline.locations import location
+from input_pipeline.locations import location, resolved
 from input_pipeline.regions import ANNOTATED_BOXES, RegionSource
 
 FORMAT_VERSION = 1
@@ -193,7 +193,7 @@ class Run:
         return companion
 
     def _beside(self, key: str) -> Path:
-        return (self.folder / self.record["paths_from_here"][key]).resolve()
+        return resolved(self.folder / self.record["paths_from_here"][key])
 
     def _best(self, folder: Path, members: int, devices: Devices) -> Params:
         shapes: Any = {

@@ -33,7 +33,7 @@ class Checkpoints:
     """Saves in the background. `close` waits for what is in flight."""
 
     def __init__(self, run: Path) -> None:
-        self._latest, self._best = run.resolve() / LATEST, run.resolve() / BEST
+        self._latest, self._best = _absolute(run) / LATEST, _absolute(run) / BEST
         self._best_step: int | None = None
         self._pending: list[Any] = []
 
@@ -112,7 +112,7 @@ def best_step(run: Path) -> int:
 
 def load_best(run: Path, shapes: Params) -> Params:
     """Writes nothing, so the run may be read-only or still training."""
-    return _load(run.resolve() / BEST / str(best_step(run)), shapes)[0]
+    return _load(_absolute(run) / BEST / str(best_step(run)), shapes)[0]
 
 
 def _load(folder: Path, shapes: Any, *needed: str) -> tuple[Any, dict[str, Any]]:
@@ -143,6 +143,10 @@ def _sum_of_bits(tree: Any) -> jax.Array:
     """It wraps around, and so is the same on every mesh."""
     leaves = jax.tree.leaves(tree)
     return jnp.stack([jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in leaves]).sum()
+
+
+def _absolute(run: Path) -> Path:
+    return run.resolve() if isinstance(run, Path) else run  # A gs:// path is not a `Path`.
 
 
 def _steps(folder: Path) -> list[int]:
