@@ -84,9 +84,8 @@ def test_the_guesser_learns_from_played_games_and_the_generator_from_gold_ones(s
     run.config.train.update(validate_every=60, guesser_share=0.5)
     seen = set()
     for objective, _, batch in Curriculum(run, dataset).steps(range(1), 0, 60, params=None):
-        assert {tuple(row[row >= 0]) for row in batch["questions"][0, :, 0]} <= expected[
-            objective
-        ] | {()}
+        firsts = np.asarray(batch["questions"])[0, :, 0]
+        assert {tuple(row[row >= 0]) for row in firsts} <= expected[objective] | {()}
         seen.add(objective)
     assert seen == {"ask", "guess"} and expected["guess"] - gold - {()}
 
