@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from input_pipeline import files
+from input_pipeline import files, tfds_games
 from input_pipeline.errors import InputError
 from input_pipeline.feature_store import FeatureStore
 from input_pipeline.locations import is_remote
@@ -68,8 +68,6 @@ def _content(game: Game) -> list[object]:
 
 @functools.lru_cache(maxsize=3)  # The stages of an experiment read the same splits.
 def _read_split(folder: Path, split: str, checksum: str) -> list[Game]:
-    from input_pipeline import tfds_games  # Importing TensorFlow takes seconds.
-
     games = tfds_games.read_split(folder, split)
     if games_checksum(games) != checksum:
         raise InputError(folder, f"the {split} games differ from the manifest: prepare them again")

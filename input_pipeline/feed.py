@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
+from input_pipeline.prefetch import Arrays, prefetched
 
 _LENGTH_STEP = 4
 
@@ -102,7 +102,7 @@ class Feed:
         return np.searchsorted(weights / weights[-1], draws, side="right")
 
     def step(self, index: int, visit: int) -> tuple[str, int, Arrays]:
-        """As `steps` gives it, without TensorFlow."""
+        """The step that `steps` gives when it draws a group for the `visit`th time."""
         group = self._groups[index]
         return group.objective, group.shape.length, self.batch(index, visit)
 
@@ -123,20 +123,7 @@ class Feed:
         return rng.permutation(self._groups[index].rows)
 
     def _prefetch(self, groups: np.ndarray, visits: np.ndarray) -> Iterator[Arrays]:
-        from input_pipeline.tensorflow_setup import tf  # Evaluation and play run without it.
-
-        dtypes = {name: values.dtype for name, values in self.batch(groups[0], visits[0]).items()}
-
-        def gather(index: np.ndarray, visit: np.ndarray) -> list[np.ndarray]:
-            return list(self.batch(int(index), int(visit)).values())
-
-        dataset = tf.data.Dataset.from_tensor_slices((groups, visits)).map(
-            lambda *step: tuple(tf.numpy_function(gather, step, list(dtypes.values()), False)),
-            num_parallel_calls=4,  # Which is also how many batches it keeps ready.
-            deterministic=True,
-        )
-        for arrays in dataset.as_numpy_iterator():
-            yield dict(zip(dtypes, arrays, strict=True))
+        return prefetched(lambda n: self.batch(int(groups[n]), int(visits[n])), len(groups))
 
 
 def _groups(name: str, objective: Objective) -> Iterator[_Group]:

@@ -144,7 +144,7 @@ def _open(path: Path) -> Iterator[Any]:
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError(path, "the gzip data is truncated or damaged: download it again") from None
     except OSError as error:
-        raise InputError(path, error.strerror) from None
+        raise InputError(path, error.strerror or error) from None
 
 
 def _decode(path: Path, raw: bytes, first_line: int) -> str:

@@ -11,7 +11,7 @@ from input_pipeline.errors import InputError
 from input_pipeline.feature_files import extracted
 from input_pipeline.feature_files.opening import BINARY, PICKLED, open_features, sort_by_layout
 from input_pipeline.feature_files.source import FeatureSource
-from input_pipeline.feature_files.vlp_shards import SHARD_NAME
+from input_pipeline.feature_files.vlp_shards import is_vlp_file
 from input_pipeline.file_kinds import file_kind
 from input_pipeline.games import read_games
 from input_pipeline.photo_boxes import read_detection_results
@@ -67,7 +67,7 @@ def _instances(path: Path) -> dict[str, Any]:
 
 
 def _region_features(path: Path) -> dict[str, Any]:
-    if SHARD_NAME.fullmatch(path.name):  # A shard means nothing without its fellows.
+    if path.is_file() and is_vlp_file(path):  # A shard means nothing without its fellows.
         path = path.parent
     layouts = sort_by_layout([path])
     if crops := layouts.pop("GDSE crops", None):

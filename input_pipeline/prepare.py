@@ -6,7 +6,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from input_pipeline import files
+from input_pipeline import files, tfds_games
 from input_pipeline.dataset import FORMAT_VERSION, MANIFEST, games_checksum
 from input_pipeline.errors import InputError
 from input_pipeline.feature_files.source import FeatureSource
@@ -14,6 +14,7 @@ from input_pipeline.feature_store import FeatureStore, write_store
 from input_pipeline.games import read_games
 from input_pipeline.records import ANSWERS, STATUSES, Game, label
 from input_pipeline.regions import Candidates, RegionSource
+from input_pipeline.trimming import Trimming
 
 _COVERED = 0.5  # The overlap at which a detection counts as having found a gold box.
 
@@ -22,12 +23,14 @@ def prepare(
     game_files: Mapping[str, Path],
     open_features: Callable[[Sequence[Game]], Mapping[str, FeatureSource]],
     out: Path,
+    trimming: Trimming | None = None,
 ) -> dict[str, Any]:
     """`game_files` is by split, and features are by role. Returns the manifest."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(out, "this already exists: remove it, or choose another folder")
     splits = {split: read_games(path) for split, path in game_files.items()}
-    features = open_features([game for games in splits.values() for game in games])
+    every_game = [game for games in splits.values() for game in games]
+    features = (trimming or Trimming()).applied(open_features(every_game), every_game)
     labels = sorted({label(c.category) for game in splits["train"] for c in game.scene.objects})
     summaries = {
         split: summarise(games) | {"checksum": games_checksum(games)}
@@ -44,9 +47,6 @@ def prepare(
         regions = RegionSource(labels, stores)
         for split, games in splits.items():
             summaries[split] |= _coverage(games, regions, game_files[split])
-
-        from input_pipeline import tfds_games  # After the checks: importing TensorFlow is slow.
-
         tfds_games.write_splits(folder, splits)
         checksums = {name: part["checksum"] for name, part in (summaries | entries).items()}
         manifest = {
@@ -80,14 +80,21 @@ def summarise(games: Sequence[Game]) -> dict[str, Any]:
 
 
 def _coverage(games: Sequence[Game], regions: RegionSource, path: Path) -> dict[str, Any]:
-    scenes = list(dict.fromkeys(game.scene for game in games))
+    """Also refuses a split if an image that must have features has none."""
     for store in regions.stores.values():
-        store.rows(scenes, path)
+        needy = (g for g in games if g.status == "success" or not store.only_successful_games)
+        store.rows([game.scene for game in needy], path)
+    covered = [g.scene for g in games if all(s.has(g.scene) for s in regions.stores.values())]
+    if not covered:
+        raise InputError(path, "none of its images has features")
+    lacking = len(games) - len(covered)
+    counts: dict[str, Any] = {"unsuccessful_games_without_features": lacking} if lacking else {}
     if not regions.candidate_store:
-        return {}
+        return counts
+    scenes = list(dict.fromkeys(covered))
     overlaps = Candidates(scenes, regions, path).overlaps
     role = "candidates" if "candidates" in regions.stores else "detections"
-    return {
+    return counts | {
         "gold_box_features": {
             "rule": f"the most overlapping of the {role}, or zeros if none overlaps",
             "percent_overlapping_by_half": round(100 * float((overlaps >= _COVERED).mean()), 2),

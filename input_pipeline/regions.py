@@ -1,6 +1,7 @@
 """What a model sees of scenes: gold boxes for guessing and answering, detections for asking."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -39,6 +40,11 @@ class RegionSource:
         if self.uses_labels:
             return "the annotated labels for gold boxes, and none for detections"
         return "the detector's" if self.classes else "none: the features and boxes stand alone"
+
+    @property
+    def has_confidences(self) -> bool:
+        """Whether the detector's confidence in each box is stored beside its class scores."""
+        return any("confidences" in store.arrays for store in self.stores.values())
 
     @property
     def image_store(self) -> FeatureStore | None:
@@ -92,17 +98,20 @@ class Candidates:
     def gather(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
         assert self.counts[rows].max() <= width, "cutting candidates could drop the target"
         objects, present = self.objects.padded(rows, width)
-        return {
+        batch = {
             "boxes": self.boxes[objects] * present[..., None],
             "present": present,
             "features": self.features(objects, present),
             "class_probabilities": self._class_probabilities(objects, present),
         }
+        if self._store:
+            batch |= _confidences(self._store, *self._matched(objects, present))
+        return batch
 
     def features(self, objects: np.ndarray, present: np.ndarray) -> np.ndarray:
         if not self._store:
             return np.zeros((*present.shape, 0), np.float32)
-        return self._store.features(*self._matched(objects, present))
+        return self._store.gather("features", *self._matched(objects, present))
 
     def _class_probabilities(self, objects: np.ndarray, present: np.ndarray) -> np.ndarray:
         classes = self._source.classes
@@ -125,17 +134,18 @@ class Detections:
         self._images = self._store.rows(scenes, path)
         self.counts = np.minimum(self._store.regions.counts[self._images], limit)
 
-    def gather(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
-        regions, _ = self._store.regions.padded(self._images[rows], width)
+    def gather(self, rows: np.ndarray, width: int, classes: bool = True) -> dict[str, np.ndarray]:
+        """A model that reads no `classes` is spared their probabilities and confidences."""
+        store = self._store
+        regions, _ = store.regions.padded(self._images[rows], width)
         present = np.arange(width) < self.counts[rows, None]
-        return {
-            "boxes": self._store.arrays["boxes"][regions] * present[..., None],
-            "present": present,
-            "features": self._store.features(regions, present),
-            "class_probabilities": self._store.class_probabilities(
+        batch = {name: store.gather(name, regions, present) for name in ("boxes", "features")}
+        if classes:
+            batch |= _confidences(store, regions, present)
+            batch["class_probabilities"] = store.class_probabilities(
                 regions, present & self._has_classes, self._classes
-            ),
-        }
+            )
+        return batch | {"present": present}
 
 
 class ImageVectors:
@@ -143,10 +153,16 @@ class ImageVectors:
 
     def __init__(self, scenes: Sequence[Scene], source: RegionSource, path: Path | str) -> None:
         assert source.image_store
-        self._store, self._images = source.image_store, source.image_store.rows(scenes, path)
+        self._images = source.image_store.rows(scenes, path)
+        self._mean = functools.cache(source.image_store.mean_features)
 
     def gather(self, rows: np.ndarray) -> np.ndarray:
-        images, regions = self._images[rows], self._store.regions
-        counts = regions.counts[images]
-        features = self._store.features(*regions.padded(images, counts.max()))
-        return features.sum(1, dtype=np.float32) / counts[:, None].astype(np.float32)
+        return np.stack([self._mean(image) for image in self._images[rows].tolist()])
+
+
+def _confidences(
+    store: FeatureStore, regions: np.ndarray, present: np.ndarray
+) -> dict[str, np.ndarray]:
+    if "confidences" not in store.arrays:
+        return {}
+    return {"confidences": store.gather("confidences", regions, present)}

@@ -63,13 +63,16 @@ def run_prepare(
     features: list[Path],
     candidate_features: list[Path],
     feature_source: str | None,
+    max_regions: int | None,
+    only_images_of: list[Path] | None,
     **game_files: Path,
 ) -> Any:
     from input_pipeline.feature_files.opening import open_features
     from input_pipeline.prepare import prepare
+    from input_pipeline.trimming import Trimming
 
     opener = functools.partial(open_features, features, candidate_features, feature_source)
-    manifest = prepare(game_files, opener, out)
+    manifest = prepare(game_files, opener, out, Trimming(max_regions, only_images_of))
     for splits, count in manifest["images_in_two_splits"].items():
         print(f"warning: {count} images are in both {splits}", file=sys.stderr)
     return manifest | {"labels": len(manifest["labels"])}

@@ -44,6 +44,12 @@ def _check_hosts(parser: argparse.ArgumentParser, flags: argparse.Namespace) -> 
         parser.error("give --cluster, or all of --coordinator, --hosts and a --host below --hosts")
 
 
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
 def _config(parser: argparse.ArgumentParser, examples: str) -> None:
     parser.add_argument("--config", required=True, help=f"{examples} or a Python file")
     parser.epilog = "Change any setting with --config.KEY=VALUE."
@@ -135,6 +141,15 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     add("--features", **_FILES, help="TSV, h5 or npz files, or folders of them")
     add("--candidate_features", **_FILES, help="features of the gold boxes, if there are any")
     add("--feature_source", help="names the detector, so that runs accept its other files")
+    add("--max_regions", type=_positive, help="keep only this many detections of each image")
+    add(
+        "--only_images_of",
+        type=Path,
+        nargs="*",
+        metavar="PATH",
+        help="keep only the images of the three splits, and of any games files, COCO instances "
+        "files or TDIUC folders named here",
+    )
 
 
 def _extract(parser: argparse.ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """Sorts the feature files and folders that a user gives by layout, and opens them by role."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -14,7 +15,7 @@ from input_pipeline.feature_files.checks import VISUAL_GENOME_CLASSES, faults_of
 from input_pipeline.feature_files.npz import read_npz
 from input_pipeline.feature_files.source import FeatureSource, ImageRegions, scene_keys
 from input_pipeline.feature_files.tsv import read_tsv
-from input_pipeline.feature_files.vlp_shards import SHARD_NAME, read_vlp_shards
+from input_pipeline.feature_files.vlp_shards import is_vlp_file, read_vlp_shards
 from input_pipeline.records import Game
 
 PICKLED = (".npy", ".pkl", ".pickle", ".pt", ".pth", ".mdb", ".lmdb")
@@ -43,7 +44,9 @@ def open_features(
                 opened = extracted.open_extracted(its_paths, name)
             else:
                 role = {"GDSE images": "image", "GDSE crops": "candidates"}.get(layout, of_regions)
-                opened = {role: _source(*_reader(layout, its_paths, maps, games), name)}
+                source = _source(*_reader(layout, its_paths, maps, games), name)
+                partial = layout.startswith("GDSE")
+                opened = {role: dataclasses.replace(source, only_successful_games=partial)}
             for role in opened.keys() & sources.keys():
                 raise InputError(
                     its_paths[0], f"features of the {role} come in two layouts: give one"
@@ -82,15 +85,17 @@ def _layout(path: Path) -> str:
         )
     if path.suffix not in (".h5", ".hdf5"):
         return {".npz": "npz", ".json": "map"}.get(path.suffix, "TSV")
-    if SHARD_NAME.fullmatch(path.name):
+    if is_vlp_file(path):
         return "VLP shards"
-    marks = {"pos_boxes": "adaptive hdf5", "objects_features": "GDSE crops"}
+    marks = {"pos_boxes": "adaptive hdf5"} | dict.fromkeys(gdse.CROPS, "GDSE crops")
     marks |= {f"{split}_img_features": "GDSE images" for split in gdse.SPLITS}
     with faults_of(path), h5py.File(path) as file:
         for mark, layout in marks.items():
             if mark in file:
                 return layout
-    raise InputError(path, f"not named as a VLP shard, and has none of {', '.join(marks)}")
+    raise InputError(
+        path, f"not one of VLP's shards or its boxes, and has none of {', '.join(marks)}"
+    )
 
 
 def _reader(
@@ -105,13 +110,14 @@ def _reader(
             *paths,
             *map(adaptive.index_path, paths),
         ]
-    if layout.startswith("GDSE"):
+    if layout == "GDSE images":
         if paths[1:]:
             raise InputError(paths[1], f"{paths[0]} holds {layout} too: give one")
-        rows = gdse.map_path(paths[0], maps, of_images=layout == "GDSE images")
-        if layout == "GDSE images":
-            return functools.partial(gdse.read_images, paths[0], rows), [*paths, rows]
-        return functools.partial(gdse.read_crops, paths[0], rows, games), [*paths, rows]
+        rows = gdse.image_map(paths[0], maps)
+        return functools.partial(gdse.read_images, paths[0], rows), [*paths, rows]
+    if layout == "GDSE crops":
+        mapped = gdse.crop_maps(paths, maps)
+        return functools.partial(gdse.read_crops, mapped, games), [*paths, *mapped.values()]
     return functools.partial(read_npz if layout == "npz" else read_tsv, paths), paths
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -19,6 +19,10 @@ class ImageRegions(NamedTuple):
     class_ids: np.ndarray  # [R, K]: the classes that are scored. K is 0 if all or none are.
     class_scores: np.ndarray  # [R, K], or [R, classes]
     size: tuple[float, float] | None = None  # The image's, if the file gives it.
+    confidences: np.ndarray | None = None  # [R, 1], if the file gives them apart from the scores.
+
+    def first(self, count: int) -> "ImageRegions":
+        return self._make(each[:count] if isinstance(each, np.ndarray) else each for each in self)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +33,18 @@ class FeatureSource:
     classes: int
     read: Callable[[], Iterator[ImageRegions]]
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)
+    only_successful_games: bool = False  # Whether the images of other games may be missing.
+
+    def of_images(self, keys: Container[str]) -> "FeatureSource":
+        return dataclasses.replace(self, read=lambda: (i for i in self.read() if i.key in keys))
+
+    def capped(self, regions: int) -> "FeatureSource":
+        """It gets another name, since gold boxes then borrow from fewer detections."""
+        return dataclasses.replace(
+            self,
+            name=f"{self.name}, first {regions} regions",
+            read=lambda: (image.first(regions) for image in self.read()),
+        )
 
 
 def image_key(name: str) -> str:

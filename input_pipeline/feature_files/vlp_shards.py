@@ -2,20 +2,35 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 import h5py
+import numpy as np
 
-from input_pipeline.errors import InputError, some_of
+from input_pipeline.errors import InputError, RecordError, some_of
 from input_pipeline.feature_files.checks import (
     corners,
     faults_of,
     image_regions,
+    per_region,
     without_background,
 )
 from input_pipeline.feature_files.source import ImageRegions, image_key
 
 SHARD_NAME = re.compile(r"(?P<prefix>.*)_(?P<kind>feat|cls|bbox)(?P<number>\w{3})?\.h5")
+_BOX_COLUMNS = 6  # Corners, the best class, and the detector's confidence.
+
+
+def is_vlp_file(path: Path) -> bool:
+    """A shard is known by its name. The merged file of boxes has many names, but one shape."""
+    if SHARD_NAME.fullmatch(path.name):
+        return True
+    if path.suffix != ".h5":
+        return False
+    with faults_of(path), h5py.File(path) as file:
+        shapes = [getattr(file[name], "shape", ()) for name in islice(file, 10)]
+    return {shape[1:] for shape in shapes} == {(_BOX_COLUMNS,)}
 
 
 def read_vlp_shards(
@@ -39,10 +54,19 @@ def read_vlp_shards(
                     lacking = classes_path if its_boxes else some_of(boxes_paths)
                     raise InputError(origin, f"it is not in {lacking}")
                 scores = without_background(classes[name], first=True)
+                columns = per_region(its_boxes, "boxes")
                 regions = image_regions(
-                    origin, key, corners(its_boxes, sizes.get(key)), features[name], scores
+                    origin, key, corners(columns, sizes.get(key)), features[name], scores
                 )
+                if columns.shape[1] == _BOX_COLUMNS:
+                    regions = regions._replace(confidences=_confidences(columns))
             yield regions
+
+
+def _confidences(columns: np.ndarray) -> np.ndarray:
+    if not 0 <= columns[:, -1].min() <= columns[:, -1].max() <= 1:
+        raise RecordError("the sixth column of its boxes must be a confidence, from 0 to 1")
+    return columns[:, -1:]
 
 
 def _matched(paths: Sequence[Path]) -> list[tuple[Path, Path, list[Path]]]:
@@ -51,8 +75,7 @@ def _matched(paths: Sequence[Path]) -> list[tuple[Path, Path, list[Path]]]:
     merged = []
     for path in paths:
         name = SHARD_NAME.fullmatch(path.name)
-        assert name
-        if name["kind"] == "bbox" and not name["number"]:
+        if not name or (name["kind"] == "bbox" and not name["number"]):
             merged.append(path)
         elif (
             shards.setdefault((name["prefix"], name["number"] or ""), {}).setdefault(
