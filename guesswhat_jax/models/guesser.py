@@ -13,6 +13,7 @@ from flax import nnx
 from guesswhat_jax.models.layers import IMPOSSIBLE, Dropout
 from guesswhat_jax.models.lstm import Lstm
 from guesswhat_jax.models.lxmert import Lxmert, LxmertConfig
+from guesswhat_jax.models.mixed_precision import UnroundedLinear
 from guesswhat_jax.models.regions import Batch, unit_length
 from guesswhat_jax.models.torch_defaults import torch_embedding, torch_linear
 
@@ -41,14 +42,14 @@ class GuesserConfig:
 class LstmEncoder(nnx.Module):
     def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
         self.config = config
-        self.words = torch_embedding(config.words, config.word_width, config.dtype, rngs)
+        self.words = torch_embedding(config.words, config.word_width, rngs)
         self.lstm = Lstm(config.word_width, config.lstm_width, config.dtype, rngs)
         inputs = config.lstm_width + config.image_size * (config.encoder == "vlstm")
         self.output = torch_linear(inputs, config.width, config.dtype, rngs)
 
     def __call__(self, batch: Batch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
         states = self.lstm(self.words(jnp.maximum(tokens, 0).T))
-        last = states[(tokens >= 0).sum(1) - 1, jnp.arange(len(tokens))]
+        last = jax.vmap(lambda each, end: each[end], (1, 0))(states, (tokens >= 0).sum(1) - 1)
         if self.config.encoder == "vlstm":
             image = Dropout(self.config.image_dropout, key)(_scaled(batch["image"], self.config))
             last = jnp.concatenate([last, image], axis=-1)
@@ -72,14 +73,14 @@ class CandidateEncoder(nnx.Module):
         parts, width, dtype = config.candidates, config.part_width, config.dtype
         self.config, self.parts = config, parts
         if "category" in parts:
-            self.category = torch_embedding(config.categories, width, dtype, rngs)
+            self.category = torch_embedding(config.categories, width, rngs)
         if "glove" in parts:
-            self.glove = torch_linear(config.glove_size, width, dtype, rngs)
+            self.glove = torch_linear(config.glove_size, width, dtype, rngs, UnroundedLinear)
         if "visual" in parts:
-            self.visual = torch_linear(config.feature_size, width, dtype, rngs)
+            self.visual = torch_linear(config.feature_size, width, dtype, rngs, UnroundedLinear)
         inputs = sum(8 if part == "spatial" else width for part in parts)
-        self.hidden = torch_linear(inputs, config.width, dtype, rngs)
-        self.output = torch_linear(config.width, config.width, dtype, rngs)
+        self.hidden = torch_linear(inputs, config.width, dtype, rngs, UnroundedLinear)
+        self.output = torch_linear(config.width, config.width, dtype, rngs, UnroundedLinear)
 
     def __call__(self, batch: Batch) -> jax.Array:
         parts = []

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from guesswhat_jax.models.mixed_precision import Linear, UnroundedLinear
+
 IMPOSSIBLE = -1e9  # A logit. Finite, so that a row with nothing possible cannot produce NaN.
 
 
@@ -45,7 +47,7 @@ class Dropout:
         if self._key is None or self._rate == 0:
             return x
         self._calls += 1
-        first, second = jax.random.key_data(self._key)
+        first, second = jax.random.key_data(self._key)[:2]  # Some generators have four.
         index = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
         bits = _mix(_mix(index ^ first) + _mix(_mix(second) + np.uint32(self._calls)))
         return jnp.where(bits > np.uint32(self._rate * (2**32 - 1)), x / (1 - self._rate), 0)
@@ -63,41 +65,22 @@ def recomputed(wanted: bool, layer: Callable[..., Any], *arguments: Any) -> Any:
     return jax.checkpoint(lambda: layer(*arguments))() if wanted else layer(*arguments)
 
 
-def linear(config: Sizes, inputs: int, outputs: int, rngs: nnx.Rngs) -> nnx.Linear:
+def linear(
+    config: Sizes, inputs: int, outputs: int, rngs: nnx.Rngs, kind: type[Linear] = Linear
+) -> Linear:
     init = nnx.initializers.normal(config.init_scale)
-    return nnx.Linear(
-        inputs, outputs, kernel_init=init, dtype=config.dtype, dot_general=_dot, rngs=rngs
-    )
-
-
-def _dot(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.Array:
-    return _project(x, kernel)
-
-
-@jax.custom_vjp
-def _project(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return x @ kernel
-
-
-def _project_backward(saved: tuple[jax.Array, jax.Array], d: jax.Array) -> tuple[jax.Array, ...]:
-    """Autodiff would make the kernel's gradient transposed, and then copy it."""
-    x, kernel = saved
-    x = jax.lax.optimization_barrier(x)  # Or XLA recomputes GELU inside a transpose, slowly.
-    rows = list(range(x.ndim - 1))
-    return jnp.tensordot(d, kernel, (-1, 1)), jnp.tensordot(x, d, (rows, rows))
-
-
-_project.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _project_backward)
+    return kind(inputs, outputs, kernel_init=init, dtype=config.dtype, rngs=rngs)
 
 
 def embedding(config: Sizes, rows: int, rngs: nnx.Rngs) -> nnx.Embed:
     init = nnx.initializers.normal(config.init_scale)
-    return nnx.Embed(rows, config.width, embedding_init=init, dtype=config.dtype, rngs=rngs)
+    return nnx.Embed(rows, config.width, embedding_init=init, dtype=jnp.float32, rngs=rngs)
 
 
 def layer_norm(config: Sizes, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    """Its result is float32, so the states that pass from layer to layer are never rounded."""
     return nnx.LayerNorm(
-        config.width, epsilon=config.layer_norm_epsilon, dtype=config.dtype, rngs=rngs
+        config.width, epsilon=config.layer_norm_epsilon, dtype=jnp.float32, rngs=rngs
     )
 
 
@@ -114,8 +97,8 @@ class Mlp(nnx.Module):
     def __init__(
         self, config: Sizes, inputs: int, hidden: int, outputs: int, rngs: nnx.Rngs
     ) -> None:
-        self.hidden = linear(config, inputs, hidden, rngs)
-        self.output = linear(config, hidden, outputs, rngs)
+        self.hidden = linear(config, inputs, hidden, rngs, UnroundedLinear)
+        self.output = linear(config, hidden, outputs, rngs, UnroundedLinear)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         return self.output(jax.nn.relu(self.hidden(x)))
@@ -152,7 +135,9 @@ class Attention(nnx.Module):
             preferred_element_type=jnp.float32,
         )
         weights = jax.nn.softmax(jnp.where(visible[:, None], scores, IMPOSSIBLE))
-        mixed = jnp.einsum("bhkt,bhtd->bhkd", dropout(weights.astype(states.dtype)), context.values)
+        mixed = jnp.einsum(
+            "bhkt,bhtd->bhkd", dropout(weights.astype(queries.dtype)), context.values
+        )
         mixed = mixed.swapaxes(1, 2).reshape(states.shape)
         return self.attention_norm(states + dropout(self.attention_output(mixed)))
 

@@ -8,6 +8,7 @@ batch costs what its longest example needs, and its length is the only static nu
 """
 
 import enum
+import functools
 from typing import NamedTuple
 
 import jax
@@ -184,12 +185,11 @@ def _history(config: ModelConfig, questions: jax.Array, answers: jax.Array) -> S
 def _pack(slots: Slots, length: int) -> tuple[Slots, jax.Array]:
     """Moves the real slots to the front. Also returns where each went; gaps point at [CLS]."""
     real = slots.role != Role.PADDING
-    batch, width = real.shape
     destination = jnp.cumsum(real, axis=1) - 1
-    origin = jnp.zeros((batch, length), jnp.int32)
-    origin = origin.at[jnp.arange(batch)[:, None], jnp.where(real, destination, length)].set(
-        jnp.arange(width), mode="drop"
-    )
+    filled = jnp.arange(length) <= destination[:, -1:]
+    # A search and not a scatter, which would make every device fetch the whole batch's indices.
+    search = functools.partial(jnp.searchsorted, v=jnp.arange(length), method="scan_unrolled")
+    origin = jnp.where(filled, jax.vmap(search)(destination), 0)
     packed = Slots(*(jnp.take_along_axis(field, origin, axis=1) for field in slots))
-    role = jnp.where(jnp.arange(length) <= destination[:, -1:], packed.role, Role.PADDING)
+    role = jnp.where(filled, packed.role, Role.PADDING)
     return packed._replace(role=role), jnp.where(real, destination, 0)

@@ -4,10 +4,14 @@ Only the recurrence runs step by step. The input projection and the recurrent we
 each one large matmul outside the scan, which autodiff would not find for the gradient.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
+from guesswhat_jax.models.mixed_precision import summed_outer_products
 from guesswhat_jax.models.torch_defaults import torch_linear
 
 _Saved = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
@@ -22,8 +26,8 @@ class Lstm(nnx.Module):
         """[T, B, inputs] gives every state [T, B, width]."""
         assert self.recurrent.bias is not None
         projected = self.input(inputs)
-        kernel = self.recurrent.kernel[...].astype(projected.dtype)
-        return _recur(projected.astype(jnp.float32) + self.recurrent.bias, kernel)
+        given = projected.astype(jnp.float32) + self.recurrent.bias
+        return _recur(projected.dtype, given, self.recurrent.kernel[...])
 
 
 def _cell(gates: jax.Array, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -36,12 +40,15 @@ def _times(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
 
 
-@jax.custom_vjp
-def _recur(projected: jax.Array, kernel: jax.Array) -> jax.Array:
-    return _forward(projected, kernel)[0]
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _recur(dtype: np.dtype, projected: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Only its matmuls are in `dtype`."""
+    return _forward(dtype, projected, kernel)[0]
 
 
-def _forward(projected: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Saved]:
+def _forward(dtype: np.dtype, projected: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Saved]:
+    kernel = kernel.astype(dtype)
+
     def step(carry: tuple[jax.Array, jax.Array], given: jax.Array) -> tuple[tuple, tuple]:
         gates = given + _times(carry[0], kernel)
         state, memory = _cell(gates, carry[1])
@@ -52,7 +59,7 @@ def _forward(projected: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Saved
     return states, (states, gates, memories, kernel)
 
 
-def _backward(saved: _Saved, d_states: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _backward(dtype: np.dtype, saved: _Saved, d_states: jax.Array) -> tuple[jax.Array, jax.Array]:
     states, gates, memories, kernel = saved
     transposed = kernel.T
 
@@ -63,9 +70,7 @@ def _backward(saved: _Saved, d_states: jax.Array) -> tuple[jax.Array, jax.Array]
 
     zeros = jnp.zeros_like(states[0])
     _, d_gates = jax.lax.scan(step, (zeros, zeros), (d_states, gates, memories), reverse=True)
-    before = states[:-1].reshape(-1, len(kernel))
-    d_kernel = _times(before.T, d_gates[1:].reshape(-1, kernel.shape[1]).astype(kernel.dtype))
-    return d_gates, d_kernel.astype(kernel.dtype)
+    return d_gates, summed_outer_products(states[:-1].astype(dtype), d_gates[1:].astype(dtype))
 
 
 _recur.defvjp(_forward, _backward)

@@ -14,6 +14,7 @@ from guesswhat_jax.models.config import ABSENT, ModelConfig, Tokens
 from guesswhat_jax.models.encoder import Encoder
 from guesswhat_jax.models.layers import IMPOSSIBLE, KeysValues, Mlp, gelu, layer_norm, linear
 from guesswhat_jax.models.layout import Role
+from guesswhat_jax.models.mixed_precision import similarities
 from guesswhat_jax.models.regions import Batch
 
 
@@ -108,8 +109,8 @@ class Questioner(nnx.Module):
     def _token_logits(self, states: jax.Array, step: jax.Array) -> jax.Array:
         ids = self.config.tokens
         states = self.generator_norm(gelu(self.generator(states)))
-        words = self.encoder.words.embedding[...].astype(states.dtype)
-        logits = jnp.tensordot(states, words, (-1, 1)).astype(jnp.float32) + self.token_bias[...]
+        words = self.encoder.words.embedding[...]
+        logits = similarities(states.astype(self.config.dtype), words) + self.token_bias[...]
         token = jnp.arange(ids.size)
         never = (token > ids.stop) | jnp.isin(token, jnp.array([ids.pad, ids.cls, ids.mask]))
         # [STOP] is a whole question, and a question is never empty.

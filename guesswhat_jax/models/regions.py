@@ -8,9 +8,11 @@ from flax import nnx
 
 from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.models.layers import Dropout, Mlp, linear
+from guesswhat_jax.models.mixed_precision import UnroundedLinear
 
 # Plain arrays by name. The regions of a batch are `boxes` [B, R, 4] (corners, as fractions of the
 # image), `present` [B, R], `class_probabilities` [B, R, classes] and `features` [B, R, size].
+# Some detectors also give `confidences` [B, R, 1].
 Batch = Mapping[str, jax.Array]
 
 _STEPS = (0.2, 0.35, 0.5, 0.65, 0.8)
@@ -21,7 +23,9 @@ _RELATIVE_GEOMETRY_SIZE = 5 + 4 * len(_STEPS) + 2 * 4 * (_RANKS + 1)
 class RegionEmbedding(nnx.Module):
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
         width = config.width
-        self.projection = linear(config, config.feature_size + config.classes + 5, width, rngs)
+        self.projection = linear(
+            config, config.feature_size + config.classes + 5, width, rngs, UnroundedLinear
+        )
         self.relative = (
             Mlp(config, _RELATIVE_GEOMETRY_SIZE, width, width, rngs)
             if config.relative_geometry

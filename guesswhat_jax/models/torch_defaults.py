@@ -4,22 +4,28 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
+
+from guesswhat_jax.models.mixed_precision import Linear
 
 
 def torch_linear(
-    inputs: int, outputs: int, dtype: str, rngs: nnx.Rngs, fan_in: int | None = None
-) -> nnx.Linear:
+    inputs: int,
+    outputs: int,
+    dtype: str,
+    rngs: nnx.Rngs,
+    kind: type[Linear] = Linear,
+    fan_in: int | None = None,
+) -> Linear:
     bound = (fan_in or inputs) ** -0.5
 
     def uniform(key: jax.Array, shape: Sequence[int], dtype: Any) -> jax.Array:
         return jax.random.uniform(key, shape, dtype, -bound, bound)
 
-    return nnx.Linear(
-        inputs, outputs, kernel_init=uniform, bias_init=uniform, dtype=dtype, rngs=rngs
-    )
+    return kind(inputs, outputs, kernel_init=uniform, bias_init=uniform, dtype=dtype, rngs=rngs)
 
 
-def torch_embedding(rows: int, width: int, dtype: str, rngs: nnx.Rngs) -> nnx.Embed:
+def torch_embedding(rows: int, width: int, rngs: nnx.Rngs) -> nnx.Embed:
     init = nnx.initializers.normal(1.0)
-    return nnx.Embed(rows, width, embedding_init=init, dtype=dtype, rngs=rngs)
+    return nnx.Embed(rows, width, embedding_init=init, dtype=jnp.float32, rngs=rngs)

@@ -6,13 +6,15 @@ from flax import nnx
 
 from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.models.layers import Dropout, Mlp, linear
+from guesswhat_jax.models.mixed_precision import UnroundedLinear
 from guesswhat_jax.models.regions import Batch
 
 
 class VlpRegionEmbedding(nnx.Module):
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
+        self.reads_confidences = config.confidences
         self.content = Mlp(config, config.feature_size, config.feature_size, config.width, rngs)
-        self.geometry = linear(config, 6 + 1 + config.classes, config.width, rngs)
+        self.geometry = linear(config, 6 + 1 + config.classes, config.width, rngs, UnroundedLinear)
 
     def __call__(self, batch: Batch, dropout: Dropout) -> jax.Array:
         # VLP scales each axis by the furthest that a box reaches, and not by the image's size.
@@ -22,6 +24,8 @@ class VlpRegionEmbedding(nnx.Module):
         area = jnp.maximum(jnp.prod(boxes[..., 2:] - boxes[..., :2], axis=-1, keepdims=True), 0)
         classes = batch["class_probabilities"].astype(jnp.float32)
         confidence = classes.max(-1, keepdims=True, initial=0)
+        if self.reads_confidences:
+            confidence = batch.get("confidences", confidence).astype(jnp.float32)
         background = jnp.maximum(1 - classes.sum(-1, keepdims=True), 0)
         groups = [boxes, area, confidence], [background, classes]
         described = [

@@ -12,7 +12,7 @@ from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layers import IMPOSSIBLE
 from guesswhat_jax.models.questioner import Draft, Questioner
 from guesswhat_jax.models.regions import Batch
-from guesswhat_jax.tasks.task import Params, Task, bind
+from guesswhat_jax.tasks.task import GENERATOR, Params, Task, bind
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +83,7 @@ def write_questions(
 def _question_keys(batch: Batch, samples: int, max_turns: int) -> jax.Array:
     """[B * samples], different for every game, turn and sample."""
     numbers = (batch["answers"] != ABSENT).sum(1, keepdims=True) + max_turns * jnp.arange(samples)
-    keys = jax.random.wrap_key_data(jnp.repeat(batch["key"], samples, axis=0))
+    keys = jax.random.wrap_key_data(jnp.repeat(batch["key"], samples, axis=0), impl=GENERATOR)
     return jax.vmap(jax.random.fold_in)(keys, numbers.ravel())
 
 

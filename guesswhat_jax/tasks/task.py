@@ -12,6 +12,8 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.regions import Batch
 
 Params = dict[str, jax.Array]  # By path, such as "encoder.layers.0.query.kernel".
+# Whatever JAX's default is. Under `rbg`, numbers would depend on the device and on other members.
+GENERATOR = "threefry2x32"
 
 
 class Loss(NamedTuple):

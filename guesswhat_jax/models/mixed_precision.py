@@ -1,0 +1,85 @@
+"""Layers whose matmuls may run in bfloat16, while every sum over a batch stays in float32.
+
+bfloat16 has eight bits of precision, so a running total in it stops growing after a few hundred
+terms. Flax's layers cast their parameters first, and so would add up their gradients in it.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+# By the type that a model computes in. Left to themselves, GPUs would multiply float32 as TF32,
+# and TPUs as bfloat16.
+MATMUL_PRECISIONS = {"float32": "highest", "bfloat16": "default"}
+
+_Saved = tuple[jax.Array, jax.Array]
+
+
+class Linear(nnx.Linear):
+    """Multiplies and answers in `dtype`."""
+
+    def __call__(self, inputs: jax.Array, *_: Any, **__: Any) -> jax.Array:
+        assert self.bias is not None
+        return _affine(self.precision, inputs.astype(self.dtype), self.kernel[...], self.bias[...])
+
+
+class UnroundedLinear(Linear):
+    """Stays in float32 when its model's `dtype` is bfloat16. For the small layers around a ReLU.
+
+    Rounding would move a few units across zero, and each of those changes its whole gradient.
+    """
+
+    def __init__(self, *sizes: int, dtype: str, **options: Any) -> None:
+        precision = None if dtype == "float32" else "high"  # TF32, or three passes on a TPU.
+        super().__init__(*sizes, dtype=jnp.float32, precision=precision, **options)
+
+
+@jax.custom_vjp
+def similarities(x: jax.Array, table: jax.Array) -> jax.Array:
+    """[..., D] with each row of [V, D], multiplied in the type of `x`. The result is float32."""
+    return jnp.tensordot(x, table.astype(x.dtype), (-1, 1), preferred_element_type=jnp.float32)
+
+
+def _similarities_backward(saved: _Saved, d: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, table = saved
+    d = d.astype(x.dtype)
+    return d @ table.astype(x.dtype), summed_outer_products(d, x)
+
+
+similarities.defvjp(lambda *given: (similarities(*given), given), _similarities_backward)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _affine(precision: Any, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
+    """In the type of `x`. The parameters' gradients are float32."""
+    return _affine_forward(precision, x, kernel, bias)[0]
+
+
+def _affine_forward(
+    precision: Any, x: jax.Array, kernel: jax.Array, bias: jax.Array
+) -> tuple[jax.Array, _Saved]:
+    kernel = kernel.astype(x.dtype)
+    return jnp.matmul(x, kernel, precision=precision) + bias.astype(x.dtype), (x, kernel)
+
+
+def _affine_backward(precision: Any, saved: _Saved, d: jax.Array) -> tuple[jax.Array, ...]:
+    x, kernel = saved
+    # On a CPU, XLA would otherwise recompute GELU inside a transpose, slowly.
+    x = jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)
+    return (
+        jnp.tensordot(d, kernel, (-1, 1), precision=precision),
+        summed_outer_products(x, d, precision),
+        d.sum(tuple(range(d.ndim - 1)), jnp.float32),
+    )
+
+
+_affine.defvjp(_affine_forward, _affine_backward)
+
+
+def summed_outer_products(left: jax.Array, right: jax.Array, precision: Any = None) -> jax.Array:
+    """A weight's gradient. Autodiff would make it transposed, and then copy it."""
+    rows = (list(range(left.ndim - 1)),) * 2
+    return jnp.tensordot(left, right, rows, precision=precision, preferred_element_type=jnp.float32)
