@@ -67,6 +67,8 @@ def stage(task: str) -> ConfigDict:
     train.patience = 3  # Validations without a new best before stopping. 0 never stops.
     train.checkpoint_every = 2000  # In steps. Every validation saves too.
     train.log_every = 50
+    train.profile_steps = 0  # Writes a jax.profiler trace of this many steps to tensorboard/,
+    train.profile_after = 50  # once this many have been taken since the run started or resumed.
 
     config.mesh = ConfigDict({"members": 1, "fsdp": False})  # See guesswhat_jax/training/mesh.py.
     config.inference_batch_size = 256

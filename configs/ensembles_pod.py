@@ -18,5 +18,4 @@ def get_config() -> ConfigDict:
     for name, batch_size in GLOBAL_BATCHES.items():
         config[name].members = config[name].mesh.members = MEMBERS
         config[name].train.update(batch_size=batch_size, learning_rate=LEARNING_RATES[name])
-    config.lxmert.mesh.fsdp = True
     return config

@@ -17,5 +17,4 @@ def get_config() -> ConfigDict:
     for name, rate in LEARNING_RATES.items():  # Their sister stages follow.
         config[name].train.update(batch_size=GLOBAL_BATCH, learning_rate=rate)
         config[name].inference_batch_size = 4 * GLOBAL_BATCH
-        config[name].mesh.fsdp = True
     return config

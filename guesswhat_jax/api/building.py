@@ -46,4 +46,4 @@ def build_learner(config: ConfigDict, inputs: Inputs, imagined: int | None = Non
         devices.check(len(seeds), train.batch_size, train.accumulation)
     task = recipe_of(config).build_task(config, inputs, training=True)
     frozen = ("encoder.",) if train.freeze_encoder else ()
-    return Learner(task, Optimiser(**named_in(Optimiser, train)), devices, frozen)
+    return Learner(task, Optimiser(**named_in(Optimiser, train)), devices, frozen, train.precision)

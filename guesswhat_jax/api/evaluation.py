@@ -1,5 +1,6 @@
 """Evaluates a run, and writes its scores with the protocol that gave them."""
 
+import logging
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ from input_pipeline.games import read_games, select, write_games
 from input_pipeline.locations import resolved
 from input_pipeline.records import STATUSES, Game
 
+logger = logging.getLogger(__name__)
+
 METRICS, PREDICTIONS, PLAYED = "metrics.json", "predictions.jsonl", "played_games.jsonl"
 OFFICIAL_ANSWERS = "predictions.json"
 
@@ -28,6 +31,8 @@ def evaluate(workdir: Path, out: Path, request: Request) -> dict[str, Any]:
     """Returns what it writes to `metrics.json`."""
     run = Run.open(workdir)
     _check(run, request, out)
+    source = request.games.name if request.games else f"the {request.chosen_split} split"
+    logger.info("%s, %s on %s", workdir.name, "playing" if request.play else "evaluating", source)
     transfers = run.config.task in ("vqa", "probe")
     scored, protocol = (evaluate_transfer if transfers else _evaluate_games)(run, request)
     protocol |= {"regions": run.record["regions"], "run": run.identity, "seed": request.seed}
@@ -83,7 +88,7 @@ def _choose_games(run: Run, request: Request) -> tuple[list[Game], Path, dict[st
         protocol = {"games": origin.name, "data": games_checksum(offered)[:16]}
     else:
         dataset = run.dataset(request.data)
-        split = request.split or ("train" if request.new_objects else "test")
+        split = request.chosen_split
         offered, origin = dataset.games(split), dataset.folder
         protocol = {"split": split, "data": dataset.fingerprint}
     # The papers read successful dialogues, and replay every game. A file is scored whole.

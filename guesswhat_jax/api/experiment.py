@@ -167,6 +167,5 @@ def _evaluate_once(run: Run, request: Request, out: Path) -> None:
     stamp = out / "request.json"
     done = stamp.exists() and (out / METRICS).exists() and files.read_json(stamp) == asked
     if anyone(not done):
-        logger.info("evaluating %s: %s", run.folder.name, out.name.replace("_", " "))
         evaluate(run.folder, out, request)
         on_first_host(files.write_json)(stamp, asked)

@@ -12,7 +12,7 @@ from pathlib import Path
 import filelock
 
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.training.hosts import on_first_host
+from guesswhat_jax.training.hosts import on_first_host, sharing
 from input_pipeline.locations import is_remote
 
 BEAT_SECONDS = 5.0
@@ -21,6 +21,8 @@ BEAT_SECONDS = 5.0
 @contextlib.contextmanager
 def only_writer(folder: Path) -> Iterator[None]:
     with contextlib.ExitStack() as held:
+        if not is_remote(folder):
+            held.enter_context(sharing(folder))
         _take(folder, held)
         yield
 

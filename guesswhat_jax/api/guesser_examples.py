@@ -70,8 +70,8 @@ class GuesserGames:
         if model.encoder == "vlstm":
             batch["image"] = self._images.gather(rows)
         if model.encoder == "lxmert":
-            regions = self._regions.gather(rows, self._region_width)
-            batch |= {f"region_{name}": regions[name] for name in ("features", "boxes", "present")}
+            regions = self._regions.gather(rows, self._region_width, classes=False)
+            batch |= {f"region_{name}": values for name, values in regions.items()}
         return batch
 
 

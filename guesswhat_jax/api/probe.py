@@ -60,11 +60,11 @@ class ProbeLesson:
         self.summary = {"games": self.examples_per_epoch, **self._train.counts}
 
     def steps(self, seeds: range, start: int, stop: int, params: Params) -> Steps:
-        examples = self._train.examples(self._run.predictor(params=params))
+        examples = self._train.examples(self._run.training_predictor(params))
         return one_objective_steps(self._run.config, "attributes", examples, seeds, start, stop)
 
     def validate(self, params: Params) -> dict[str, np.ndarray]:
-        probabilities = self._valid.probabilities(self._run.predictor(params=params))
+        probabilities = self._valid.probabilities(self._run.training_predictor(params))
         columns = next(iter(self._valid.attributes.sets.values()))
         f1 = example_f1(probabilities[:, columns], self._valid.labels[:, columns]).mean(
             keepdims=True

@@ -26,6 +26,7 @@ class Inputs:
     outputs: int  # A VQA model's answers, or a probe's attributes.
     special_ids: Mapping[str, int]
     label_pieces: tuple[tuple[int, ...], ...] = ()
+    confidences: bool = False
 
 
 class Recipe(Protocol):

@@ -51,3 +51,8 @@ class Request:
                 raise UsageError(f"--{name} must be at least 1")
         if not 0 < self.top_p <= 1 or self.seed < 0:
             raise UsageError("--top_p must be above 0 and at most 1, and --seed at least 0")
+
+    @property
+    def chosen_split(self) -> str:
+        """New objects are sought in the training images, as in the papers."""
+        return self.split or ("train" if self.new_objects else "test")

@@ -32,7 +32,7 @@ _CHECKSUMMED = ("tdiuc", "attributes", "answer_key", "scenes", "spiel.extra_scen
 # Paths are compared by what they hold, and the rest does not change what a step computes.
 _MAY_CHANGE = (*_NEEDED_LATER, *_CHECKSUMMED, "oracle", "init.run", "train.steps", "train.epochs",
                "train.checkpoint_every", "train.rematerialise", "mesh.members", "mesh.fsdp",
-               "answer_model")  # fmt: skip
+               "answer_model", "train.profile_steps", "train.profile_after")  # fmt: skip
 
 
 def plan_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
@@ -86,6 +86,9 @@ def new_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Run:
         "regions": regions.name,
         "stores": sorted(regions.stores),
         "sizes": regions.sizes,
+        "confidences": origin.reads_confidences
+        if origin
+        else bool(regions.has_confidences and config.model.get("vlp_layout")),
         "vocabulary": tokenizer.fingerprint,
         "inputs": _inputs(config, vectors),
         "versions": {"guesswhat-jax": __version__} | {n: metadata.version(n) for n in _LIBRARIES},

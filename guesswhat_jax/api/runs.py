@@ -82,13 +82,19 @@ class Run:
         return self.asks or self.config.task == "guesser"
 
     @property
+    def reads_confidences(self) -> bool:
+        """A run that does not takes a region's best class probability as its confidence."""
+        return self.record.get("confidences", False)
+
+    @property
     def inputs(self) -> Inputs:
         words, special_ids = self.tokenizer.size, self.tokenizer.special_ids
         labels, sizes = self.record["labels"], self.record["sizes"]
         named = self.config.model.get("label_words") and ANNOTATED_BOXES in self.record["regions"]
         pieces = tuple(tuple(self.tokenizer.pieces(name)) for name in labels) if named else ()
         counts = {"labels": len(labels), "outputs": len(self.record["outputs"])}
-        return Inputs(words, special_ids=special_ids, label_pieces=pieces, **counts, **sizes)
+        extras: dict[str, Any] = {"label_pieces": pieces, "confidences": self.reads_confidences}
+        return Inputs(words, special_ids=special_ids, **extras, **counts, **sizes)
 
     @functools.cached_property
     def task(self) -> Any:
@@ -113,22 +119,21 @@ class Run:
         steps = "+".join(str(checkpoints.best_step(folder)) for folder in self.groups)
         return f"{self.record['id']}@{steps}"
 
-    def predictor(self, batch_size: int | None = None, params: Params | None = None) -> Predictor:
-        """In float32, with each member's best parameters unless `params` are given."""
+    def predictor(self, batch_size: int | None = None) -> Predictor:
+        """In exact float32, with each member's best parameters."""
         devices = Devices()
-        if params is None:
-            groups = [
-                self._best(folder, len(seeds), devices) for folder, seeds in self.groups.items()
-            ]
-            params = (
-                jax.tree.map(lambda *parts: jnp.concatenate(parts), *groups)
-                if groups[1:]
-                else groups[0]
-            )
-        on_device = jax.device_put(params, devices.sharding())
-        return Predictor(
-            self.task, on_device, devices, batch_size or self.config.inference_batch_size
-        )
+        groups = [self._best(folder, len(seeds), devices) for folder, seeds in self.groups.items()]
+        params = groups[0]
+        if groups[1:]:
+            params = jax.tree.map(lambda *parts: jnp.concatenate(parts), *groups)
+        return Predictor(self.task, params, devices, batch_size or self.config.inference_batch_size)
+
+    def training_predictor(self, params: Params) -> Predictor:
+        """In the training precision, with each member on the devices that train it."""
+        devices = Devices(self.config.mesh.members)
+        whole = jax.device_put(params, devices.sharding("members"))
+        predictor = Predictor(self.task, whole, devices, self.config.inference_batch_size)
+        return predictor.in_precision(self.config.train.precision)
 
     def oracle(self, folder: Path | None = None) -> "Run":
         """The Oracle that this Questioner plays with, or else the one in `folder`."""
@@ -180,6 +185,11 @@ class Run:
             raise UsageError(
                 f"{self.folder} was trained on {self.record['regions']} {self.record['sizes']}, "
                 f"but {dataset.folder} has {dataset.regions.name} {found.sizes}"
+            )
+        if self.reads_confidences and not found.has_confidences:
+            raise UsageError(
+                f"{self.folder} was trained with the detector's confidences, "
+                f"and {dataset.folder} has none"
             )
         return found
 

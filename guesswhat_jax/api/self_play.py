@@ -74,12 +74,10 @@ class SelfPlay:
             candidates.counts, self._in_gold_games, config.seed, first, count
         )
         keys = game_keys(config.seed, range(first, first + count))
-        model, questioner = self._run.model, self._run.predictor(params=params).for_at_most(count)
+        model, questioner = self._run.model, self._run.training_predictor(params).for_at_most(count)
+        logger.info("%s, playing the %d games of round %d", self._run.folder.name, count, number)
         played = play(
-            PaperPolicy(
-                questioner.in_precision(config.train.precision),
-                Decoding("nucleus", config.spiel.top_p),
-            ),
+            PaperPolicy(questioner, Decoding("nucleus", config.spiel.top_p)),
             View.at_the_start(model, candidates, self._regions.detections, scenes, keys),
             OracleAnswerer(self._oracle, candidates, scenes, targets),
             model.tokens.stop,

@@ -29,7 +29,7 @@ _SHARES = ("noise.", "model.dropout", "model.image_dropout", "model.lxmert.dropo
            "train.final_rate", "train.beta2", "train.guesser_share",
            "validation_share", "spiel.top_p")  # fmt: skip
 _MAY_BE_ZERO = (*_SHARES[:-1], "seed", "schedule_seed", "train.weight_decay", "train.patience",
-                "assumed.")  # fmt: skip
+                "train.profile_", "assumed.")  # fmt: skip
 
 
 def load_config(name: str, overrides: Iterable[str] = ()) -> ConfigDict:

@@ -16,7 +16,7 @@ def evaluate_transfer(run: Run, request: Request) -> tuple[Scored, dict[str, Any
     """The scores, and their protocol."""
     if request.games or request.all_statuses or (request.sample and run.config.task == "probe"):
         raise UsageError(f"a {run.config.task} run is scored on a whole --split of its own data")
-    dataset, split = run.dataset(request.data), request.split or "test"
+    dataset, split = run.dataset(request.data), request.chosen_split
     predictor = run.predictor(request.batch_size)
     protocol: dict[str, Any] = {"split": split, "data": dataset.fingerprint}
     if run.config.task == "probe":

@@ -31,7 +31,7 @@ class Validation:
         self._games = encode(games, run, run.regions(dataset.folder), dataset.folder)
 
     def __call__(self, params: Params) -> Scores:
-        predictor, games = self._run.predictor(params=params), self._games
+        predictor, games = self._run.training_predictor(params), self._games
         if not isinstance(games, EncodedGames):
             scores = self._guesses(predictor)
         elif self._select_on == "gameplay":
@@ -61,7 +61,7 @@ class Validation:
 
     @functools.cached_property
     def _oracle(self) -> Predictor:
-        return self._run.oracle().predictor()
+        return self._run.oracle().predictor().in_precision(self._run.config.train.precision)
 
 
 def _classification(objective: str, log_probabilities: np.ndarray, labels: np.ndarray) -> Scores:

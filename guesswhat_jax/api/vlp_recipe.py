@@ -92,6 +92,7 @@ def build_task(config: ConfigDict, inputs: Inputs, training: bool) -> VlpTask:
         Tokens(inputs.words, **inputs.special_ids),
         inputs.feature_size,
         inputs.classes,
+        confidences=inputs.confidences,
         label_pieces=inputs.label_pieces,
         dtype=config.train.precision if training else "float32",
         rematerialise=training and config.train.rematerialise,

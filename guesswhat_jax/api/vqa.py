@@ -104,7 +104,7 @@ class VqaLesson:
         return one_objective_steps(self._run.config, "answer", self._examples, seeds, start, stop)
 
     def validate(self, params: Params) -> dict[str, np.ndarray]:
-        chosen, _, _ = _answer(self._run.predictor(params=params), self._valid)
+        chosen, _, _ = _answer(self._run.training_predictor(params), self._valid)
         accuracy = 100 * (chosen == self._valid_labels[:, None]).mean(0)
         return {"accuracy": accuracy, "score": accuracy}
 

@@ -14,7 +14,7 @@ from guesswhat_jax.commands.allocator import reuse_freed_memory
 from guesswhat_jax.commands.parser import parse
 from guesswhat_jax.errors import DivergedError, StoppedError, UsageError
 from input_pipeline.errors import InputError
-from input_pipeline.locations import cache_folder
+from input_pipeline.locations import bucket_errors, cache_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,8 +22,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     handler = getattr(handlers, f"run_{flags.pop('command')}")
     reuse_freed_memory()
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # That PyTorch is not there.
-    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):  # A resumed run then compiles nothing.
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
     logger = logging.getLogger("guesswhat_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
@@ -31,13 +29,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = functools.partial(handler, **{k: v for k, v in flags.items() if k != "cluster"})
     if flags.get("cluster") or place[0]:
         return _run_on_hosts(command, *place)
+    # A resumed run then compiles nothing. Several hosts get no default, since only the first
+    # writes the cache, and it would run ahead of the others until they timed out.
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
     return _run(command)
 
 
 def _run(command: Callable[[], Any]) -> int:
     try:
         result = command()
-    except (InputError, UsageError, DivergedError, OSError) as error:
+    except _mendable() as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except (StoppedError, KeyboardInterrupt) as error:
@@ -46,6 +48,10 @@ def _run(command: Callable[[], Any]) -> int:
     if result is not None:
         print(result if isinstance(result, str) else json.dumps(result, indent=2))
     return 0
+
+
+def _mendable() -> tuple[type[Exception], ...]:
+    return InputError, UsageError, DivergedError, OSError, *bucket_errors()
 
 
 def _run_on_hosts(command: Callable[[], Any], *place: Any) -> int:

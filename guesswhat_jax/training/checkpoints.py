@@ -47,7 +47,7 @@ class Checkpoints:
         """From the newest checkpoint that is intact. Nothing is removed unless one is."""
         steps = _steps(self._latest)
         if not steps:
-            self._latest.mkdir(parents=True, exist_ok=True)  # `best` alone marks a pruned run.
+            hosts.make_folder(self._latest)  # `best` alone marks a pruned run.
             _keep_only(self._latest, ())
             _keep_only(self._best, ())
             return None
@@ -94,8 +94,12 @@ class Checkpoints:
 
     def _save(self, folder: Path, tree: Any, facts: dict[str, Any]) -> None:
         facts |= {"checksum": _checksum(tree, facts)}
+        options = ocp.Context()
+        # Loading needs none of it, and on NFS the other hosts would wait a minute for its folder.
+        options.array.saving.array_metadata_store = None
         try:
-            self._pending.append(ocp.save_async(folder, tree, custom_metadata=facts))
+            with options:
+                self._pending.append(ocp.save_async(folder, tree, custom_metadata=facts))
         except OSError as error:
             raise _unsaved(folder, error) from error
 

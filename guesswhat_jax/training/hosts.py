@@ -1,17 +1,25 @@
 """Several hosts run the same program. With one host, all of this does nothing."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, ParamSpec
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from orbax.checkpoint import multihost
 
+from guesswhat_jax import accelerators
 from guesswhat_jax.errors import UsageError
 
 _Arguments = ParamSpec("_Arguments")
 _SILENT_SECONDS = 60  # After which a host counts as dead, and the others end.
+_JOINING_SECONDS = 300
+_shared_folders: list[Path] = []
 
 
 def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
@@ -27,7 +35,21 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
         )
     except (ValueError, RuntimeError) as error:
         raise UsageError(f"cannot join the other hosts: {error}") from error
+    if coordinator and hosts and host is not None:
+        _open_only_own_gpus(hosts, host)
     anyone(False)  # Connects the hosts now, while none of them is busy.
+
+
+def own_gpus(seen: Sequence[Sequence[str]], host: int) -> range:
+    """Processes that see the same GPUs divide them equally. `seen` lists each process's."""
+    sharing = [other for other, gpus in enumerate(seen) if gpus == seen[host]]
+    each, left_over = divmod(len(seen[host]), len(sharing))
+    if left_over:
+        raise UsageError(
+            f"{len(sharing)} processes cannot share {len(seen[host])} GPUs equally: start another "
+            "number of them, or give each its own with CUDA_VISIBLE_DEVICES"
+        )
+    return range(sharing.index(host) * each, (sharing.index(host) + 1) * each)
 
 
 def is_first() -> bool:
@@ -55,8 +77,26 @@ def on_first_host(write: Callable[_Arguments, object]) -> Callable[_Arguments, N
             raise
         if anyone(False):
             raise UsageError("host 0 failed: its output has the cause")
+        if not is_first():
+            _look_again()
 
     return once
+
+
+@on_first_host
+def make_folder(folder: Path) -> None:
+    """On NFS, the loser of a race to make it would find it both taken and missing."""
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+@contextlib.contextmanager
+def sharing(folder: Path) -> Iterator[None]:
+    """While this lasts, every host sees at once what the first one writes in a local `folder`."""
+    _shared_folders.append(folder.absolute())
+    try:
+        yield
+    finally:
+        _shared_folders.pop()
 
 
 def fetch(tree: Any) -> Any:
@@ -68,3 +108,26 @@ def fetch(tree: Any) -> Any:
         return multihost_utils.process_allgather(array, tiled=True)
 
     return jax.tree.map(whole, tree)
+
+
+def _open_only_own_gpus(hosts: int, host: int) -> None:
+    """JAX would open every GPU in each process. Only a cluster's launcher tells it otherwise."""
+    board = multihost.get_jax_distributed_client()
+    board.key_value_set(f"gpus/{host}", json.dumps(accelerators.visible_gpus()))
+    if "JAX_LOCAL_DEVICE_IDS" in os.environ:  # Only now, since the others wait for that post.
+        return
+    posted = (
+        board.blocking_key_value_get(f"gpus/{n}", 1000 * _JOINING_SECONDS) for n in range(hosts)
+    )
+    if own := own_gpus(list(map(json.loads, posted)), host):
+        jax.config.update("jax_cuda_visible_devices", ",".join(map(str, own)))
+
+
+def _look_again() -> None:
+    """NFS goes on reporting a file as missing for up to a minute, unless its folder is opened."""
+    for folder in _shared_folders:
+        for parent in reversed(folder.parents):
+            with contextlib.suppress(OSError):  # Users often may not list these.
+                os.scandir(parent).close()
+        for _ in os.walk(folder):
+            pass

@@ -2,20 +2,26 @@
 
 import dataclasses
 import functools
+import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
 from guesswhat_jax.models.regions import Batch
 from guesswhat_jax.tasks.task import Params, Task, bind
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.mesh import Devices
 
+logger = logging.getLogger(__name__)
+
 Gather = Callable[[np.ndarray, int], Mapping[str, np.ndarray]]  # Of rows and a padded length.
 
 _SHORTEST = 24
+_SECONDS_BETWEEN_REPORTS = 60
 _LARGE = 20_000_000  # Parameters.
 
 
@@ -25,7 +31,7 @@ class Predictor:
     params: Params  # With the member axis.
     devices: Devices
     batch_size: int
-    precision: str = "highest"
+    precision: str = "float32"  # The type that the task's model computes in.
     shortest: int = _SHORTEST  # Of the padded lengths. A server raises it, to compile only one.
 
     def predict(self, objective: str, lengths: np.ndarray, gather: Gather) -> np.ndarray:
@@ -42,8 +48,8 @@ class Predictor:
         """
         size = -(-self.batch_size // self.devices.data) * self.devices.data
         share, order = self.devices.shared_batch(size), np.argsort(lengths, kind="stable")
-        results = []
-        with jax.default_matmul_precision(self.precision):
+        results, last_report = [], time.monotonic()
+        with jax.default_matmul_precision(MATMUL_PRECISIONS[self.precision]):
             for start in range(0, len(order), size):
                 rows = order[start : start + size]
                 rows = np.pad(rows, (0, size - len(rows)), mode="edge")
@@ -52,6 +58,9 @@ class Predictor:
                 results.append(function(length, self.params, batch))
                 if len(results) > 1:  # One batch runs while the next is gathered, and no more.
                     results[-2] = hosts.fetch(results[-2])
+                if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
+                    logger.info("predicted %d of %d examples", start, len(order))
+                    last_report = time.monotonic()
         results[-1] = hosts.fetch(results[-1])
         return jax.tree.map(lambda *parts: _joined(parts)[np.argsort(order)], *results)
 
@@ -69,7 +78,7 @@ class Predictor:
         task = dataclasses.replace(task, config=dataclasses.replace(task.config, dtype=dtype))
         # Matrices are cast once, and not at every token.
         params = {name: p.astype(dtype) if p.ndim > 2 else p for name, p in self.params.items()}
-        return dataclasses.replace(self, task=task, params=params, precision="default")
+        return dataclasses.replace(self, task=task, params=params, precision=dtype)
 
     def with_rows_of(self, examples: int) -> "Predictor":
         """For rows that each stand for that many examples."""

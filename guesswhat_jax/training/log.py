@@ -35,7 +35,8 @@ class Log:
                 break
             kept += len(line)
         self._file.truncate(kept)
-        self._events = SummaryWriter(str(self._folder / "tensorboard"), purge_step=last_kept + 1)
+        self.tensorboard = self._folder / "tensorboard"
+        self._events = SummaryWriter(str(self.tensorboard), purge_step=last_kept + 1)
 
     def write(self, step: int, phase: str, values: Mapping[str, np.ndarray | float]) -> None:
         """An array holds one value per member. A single member's is written as a plain number."""
@@ -47,6 +48,11 @@ class Log:
                 suffix = f"/member_{member}" if len(each) > 1 else ""
                 self._events.add_scalar(f"{phase}/{name}{suffix}", value, step)
 
+    def write_speed(self, step: int, values: Mapping[str, float]) -> None:
+        """To TensorBoard alone, since timings differ from run to run."""
+        for name, value in values.items():
+            self._events.add_scalar(f"speed/{name}", value, step)
+
     def flush(self) -> None:
         """Before each checkpoint, so that no checkpoint is ahead of its log."""
         os.fsync(self._file.fileno())
@@ -54,7 +60,7 @@ class Log:
         if self._writes and self._folder != self._run:
             for path in filter(Path.is_file, self._folder.rglob("*")):
                 target = epath.Path(self._run, path.relative_to(self._folder))
-                target.parent.mkdir(exist_ok=True)
+                target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(path.read_bytes())
 
     def close(self) -> None:

@@ -3,14 +3,14 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from tqdm import tqdm
 
 from guesswhat_jax.errors import DivergedError, StoppedError
 from guesswhat_jax.models.regions import Batch
@@ -18,6 +18,8 @@ from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.checkpoints import Checkpoints
 from guesswhat_jax.training.log import Log
+from guesswhat_jax.training.meter import Meter, duration
+from guesswhat_jax.training.profile import Profile
 from guesswhat_jax.training.schedule import Member, Progress, Schedule
 from guesswhat_jax.training.signals import stop_requests
 from guesswhat_jax.training.step import Learner
@@ -45,12 +47,13 @@ class Job:
 
 def train(job: Job) -> Progress:
     """Trains to the end, from the latest checkpoint if there is one."""
-    job.folder.mkdir(parents=True, exist_ok=True)
+    hosts.make_folder(job.folder)
     with contextlib.ExitStack() as stack:
         checkpoints = Checkpoints(job.folder)
         stack.push(lambda kind, *_: checkpoints.close() if _all_hosts_live(kind) else None)
         trainer = _Trainer(job, checkpoints)
         stack.callback(trainer.log.close)
+        stack.callback(trainer.profile.close)
         trainer.run()
     return trainer.progress
 
@@ -67,13 +70,17 @@ class _Trainer:
         if restored:
             self.state, self.best, self.progress = restored
         else:
+            self._say("initialising")
             self.state = job.learner.initialise(job.seeds, job.starting_params())
             self.best = jax.tree.map(jnp.copy, self.state["params"])
             self.progress = Progress([Member() for _ in job.seeds])
         self.saved_step = self.progress.step if restored else None
         self.log = Log(job.folder, self.saved_step, writes=hosts.is_first())
-        self.unread: list[tuple[int, str, dict[str, jax.Array]]] = []
-        self.clock = time.monotonic()
+        self.unread: list[tuple[int, str, dict[str, jax.Array], tuple[int, int, bool]]] = []
+        self.clock, self.meter = time.monotonic(), Meter()
+        self.flops: dict[Hashable, int] = {}  # Of each kind of step that has been compiled.
+        profiled = self.schedule.profiled(self.progress.step) if hosts.is_first() else range(0)
+        self.profile = Profile(self.log.tensorboard, profiled)
 
     @property
     def active(self) -> np.ndarray:
@@ -84,15 +91,13 @@ class _Trainer:
         if self.job.validate_first and self.saved_step is None:
             self._validate()
             self._save()
-        bar = tqdm(desc=self.job.folder.name, initial=progress.step, total=schedule.steps,
-                   unit=" steps", disable=not hosts.is_first() or None, leave=False)  # fmt: skip
-        with bar, stop_requests() as stop_requested:
+        with stop_requests() as stop_requested:
             stopping = False
             while progress.step < schedule.steps and self.active.any() and not stopping:
                 stop = schedule.next_validation(progress.step)
-                for step in self.job.feed(progress.step, stop, self.state["params"]):
+                feed = self.job.feed(progress.step, stop, self.state["params"])
+                for step in self.meter.timed(feed):
                     self._step(*step)
-                    bar.update()
                     if validates := progress.step == stop:
                         self._validate()
                     stopping = self._agree_to_stop(stop_requested.is_set(), now=validates)
@@ -112,26 +117,48 @@ class _Trainer:
         learner, progress = self.job.learner, self.progress
         progress.step += 1
         rates = self.schedule.rate(progress.step) * self.active
-        self.state, measured = learner.step(
-            self.state, objective, length, batch, progress.step, rates
-        )
+        shapes = tuple(values.shape for values in batch.values())
+        if is_new := (kind := (objective, length, shapes)) not in self.flops:
+            self._read_measurements()  # Or the step before would seem to last as long as this.
+            self._say("compiling the %s step for length %d", objective, length)
+            self.flops[kind] = learner.flops(self.state, objective, length, batch)
+        self.profile.before(progress.step, self.state)
+        with jax.profiler.StepTraceAnnotation(objective, step_num=progress.step):
+            self.state, measured = learner.step(
+                self.state, objective, length, batch, progress.step, rates
+            )
         self._read_measurements()  # Those of the step before, so the device always has work.
-        self.unread.append((progress.step, objective, measured))
+        work = math.prod(shapes[0][:2]), self.flops[kind], is_new
+        self.unread.append((progress.step, objective, measured, work))
+        self.profile.after(progress.step, self.state)
 
     def _read_measurements(self) -> None:
         while self.unread:
-            step, objective, measured = self.unread.pop()
+            step, objective, measured, work = self.unread.pop()
             for name, values in hosts.fetch(measured).items():
                 self._require_finite(values, f"the {objective} {name.replace('_', ' ')}", step)
                 self.progress.window.setdefault(f"{objective}_{name}", []).append(values.tolist())
+            self.meter.count(*work)
             if step % self.schedule.log_every == 0:
                 means = {name: np.mean(rows, 0) for name, rows in self.progress.window.items()}
                 self.log.write(step, "train", means | {"learning_rate": self.schedule.rate(step)})
                 self.progress.window.clear()
+                self._report(step, means)
+
+    def _report(self, step: int, means: dict[str, np.ndarray]) -> None:
+        losses = {name: each.mean() for name, each in means.items() if name.endswith("_loss")}
+        parts = [f"{name} {loss:.4g}" for name, loss in sorted(losses.items())]
+        if speed := self.meter.read():
+            self.log.write_speed(step, speed)
+            left = duration(self.meter.seconds_for(self.schedule.steps - step))
+            parts += [f"{speed['examples_per_second']:,.1f} examples/s", f"{left} left"]
+        self._say("step %d of %d: %s", step, self.schedule.steps, ", ".join(parts))
 
     def _validate(self) -> None:
         self._read_measurements()
-        step, scores = self.progress.step, self.job.validate(self.state["params"])
+        step = self.progress.step
+        self._say("validating step %d", step)
+        scores = self.job.validate(self.state["params"])
         self._require_finite(scores["score"], "the validation score", step)
         self._count_time()
         improved = self.progress.record_scores(scores["score"], self.schedule.patience)
@@ -140,7 +167,7 @@ class _Trainer:
         shown = ", ".join(
             f"{name} {each.mean():.4g}" for name, each in scores.items() if name != "score"
         )
-        logger.info("%s, step %d of %d: %s", self.job.folder.name, step, self.schedule.steps, shown)
+        self._say("step %d of %d on validation data: %s", step, self.schedule.steps, shown)
 
     def _save(self) -> None:
         self._read_measurements()
@@ -152,6 +179,10 @@ class _Trainer:
         self.log.flush()
         self.checkpoints.save(self.state, self.best, self.progress)
         self.saved_step = step
+        self.meter.restart()
+
+    def _say(self, message: str, *values: object) -> None:
+        logger.info(f"%s, {message}", self.job.folder.name, *values)
 
     def _count_time(self) -> None:
         elapsed, self.clock = time.monotonic() - self.clock, time.monotonic()

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
+from jax.experimental import mesh_utils
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from guesswhat_jax.errors import UsageError
 
@@ -29,10 +31,10 @@ class Devices:
 
     @functools.cached_property
     def mesh(self) -> Any:
-        axes = (self.members, self.data), ("members", "data"), (AxisType.Auto,) * 2
+        shape, axes = (self.members, self.data), (("members", "data"), (AxisType.Auto,) * 2)
         if self.imagined:
-            return AbstractMesh(*axes)
-        return jax.make_mesh(*axes, devices=jax.devices()[: self.count])
+            return AbstractMesh(shape, *axes)
+        return Mesh(arrange(jax.devices()[: self.count], *shape), *axes)
 
     def check(self, members: int, batch_size: int, accumulation: int) -> None:
         ways = [n for n in range(1, members + 1) if members % n == 0 and self.count % n == 0]
@@ -57,6 +59,12 @@ class Devices:
             lambda leaf: self.sharding("members", *self._split(leaf.shape[1:])), state
         )
 
+    def whole(self, params: Any) -> Any:
+        """Within a step. Or XLA would leave the weights split, and fetch every device's batch."""
+        if not self.fsdp:
+            return params
+        return jax.lax.with_sharding_constraint(params, self.sharding("members"))
+
     def member_batches(self, members: int, batch_size: int) -> "Share":
         return Share(self.sharding("members", "data"), (members, batch_size))
 
@@ -68,6 +76,30 @@ class Devices:
         if not self.fsdp or len(shape) < 2 or not divisible:
             return []
         return [*[None] * max(divisible, key=lambda axis: shape[axis]), "data"]
+
+
+def arrange(devices: Sequence[Any], members: int, data: int) -> np.ndarray:
+    """A [members, data] grid in which the devices that exchange gradients are close together.
+
+    Any shape that has room for all the devices works, on GPU nodes and on one or more TPU slices.
+    """
+    slices = len({device.slice_index for device in devices}) if _has_slices(devices[0]) else 1
+    if slices == 1:
+        return mesh_utils.create_device_mesh(
+            (members, data), devices, allow_split_physical_axes=True
+        )
+    apart = math.gcd(members, slices)  # Members exchange nothing, so they take the slow links.
+    return mesh_utils.create_hybrid_device_mesh(
+        (members // apart, data * apart // slices),
+        (apart, slices // apart),
+        devices,
+        allow_split_physical_axes=True,
+    )
+
+
+def _has_slices(device: Any) -> bool:
+    """GPUs are numbered node by node, which already keeps neighbours together."""
+    return device.platform == "tpu" and hasattr(device, "slice_index")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,11 +16,18 @@ class Schedule:
     checkpoint_every: int
     log_every: int
     patience: int  # 0 never stops early.
+    profile_steps: int = 0
+    profile_after: int = 0
 
     def rate(self, step: int) -> float:
         """Of the update that completes `step`: a linear rise, a linear fall, then a floor."""
         knots = [0, self.warmup * self.schedule_steps, self.schedule_steps]
         return self.learning_rate * float(np.interp(step, knots, [0, 1, self.final_rate]))
+
+    def profiled(self, step: int) -> range:
+        """The steps to trace, for a run that starts or resumes after `step`."""
+        first = max(step, min(step + self.profile_after, self.steps - self.profile_steps)) + 1
+        return range(first, min(first + self.profile_steps, self.steps + 1))
 
     def next_validation(self, step: int) -> int:
         return min(self.steps, (step // self.validate_every + 1) * self.validate_every)

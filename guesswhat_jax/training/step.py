@@ -11,10 +11,12 @@ import numpy as np
 import optax
 from flax import nnx
 
+from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
 from guesswhat_jax.models.regions import Batch
-from guesswhat_jax.tasks.task import Loss, Params, Task, bind, parameters
+from guesswhat_jax.tasks.task import GENERATOR, Loss, Params, Task, bind, parameters
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.optimiser import Optimiser
+from guesswhat_jax.training.work import matmul_flops
 
 _FILLS_A_CACHE = 2_000_000  # Parameters.
 
@@ -33,6 +35,7 @@ class Learner:
     optimiser: Optimiser
     devices: Devices
     frozen: tuple[str, ...] = ()  # Parameters whose names start so are not trained.
+    precision: str = "float32"  # The type that the task's model computes in.
 
     def state_shapes(self, members: int) -> State:
         return _state_shapes(self, members)
@@ -51,6 +54,13 @@ class Learner:
         """Consumes `state`. The batch is [members, batch, ...], and there is a rate per member."""
         update = jitted_step(self, objective, length, len(rates))
         return update(state, batch, np.uint32(step), rates.astype(np.float32))
+
+    def flops(self, state: State, objective: str, length: int, batch: Batch) -> int:
+        """In the matmuls of such a step, over all members and devices. `step` reuses the trace."""
+        members = len(state["seed"])
+        update = jitted_step(self, objective, length, members)
+        traced = update.trace(state, batch, np.uint32(0), np.zeros(members, np.float32))
+        return matmul_flops(traced.jaxpr)
 
     def member_gradient(
         self, objective: str, length: int, step: jax.Array, member: tuple[Params, jax.Array, Batch]
@@ -94,9 +104,10 @@ def jitted_step(learner: Learner, objective: str, length: int, members: int) -> 
 
     def step(state: State, batch: Batch, number: jax.Array, rates: jax.Array) -> Any:
         gradient = functools.partial(learner.member_gradient, objective, length, number)
-        each = state["params"], state["seed"], batch
-        grads, loss = jax.lax.map(gradient, each) if in_turn else jax.vmap(gradient)(each)
-        return jax.vmap(learner.member_update)(state, grads, loss, rates)
+        each = devices.whole(state["params"]), state["seed"], batch
+        with jax.default_matmul_precision(MATMUL_PRECISIONS[learner.precision]):
+            grads, loss = jax.lax.map(gradient, each) if in_turn else jax.vmap(gradient)(each)
+            return jax.vmap(learner.member_update)(state, devices.whole(grads), loss, rates)
 
     shardings = devices.state_shardings(shapes), devices.sharding()
     return jax.jit(step, out_shardings=shardings, donate_argnums=0)
@@ -114,7 +125,7 @@ def _state_shapes(learner: Learner, members: int) -> State:
 
 
 def _member_key(seed: jax.Array, stream: int) -> jax.Array:
-    return jax.random.fold_in(jax.random.key(seed), stream)
+    return jax.random.fold_in(jax.random.key(seed, impl=GENERATOR), stream)
 
 
 def _sum_over_parts(

@@ -14,7 +14,7 @@ from guesswhat_jax.tasks.task import Params, Task, bind, parameter_shapes
 def step_flops(task: Task, objective: str, length: int, batch: Mapping[str, Any]) -> int:
     """In the matmuls of one member's loss and gradient, at two for a multiply-add."""
     gradient = jax.grad(functools.partial(_loss, task, objective, length))
-    return _matmul_flops(jax.make_jaxpr(gradient)(parameter_shapes(task), batch).jaxpr)
+    return matmul_flops(jax.make_jaxpr(gradient)(parameter_shapes(task), batch).jaxpr)
 
 
 def activation_bytes(task: Task, objective: str, length: int, batch: Mapping[str, Any]) -> int:
@@ -38,7 +38,7 @@ def _bytes(array: Any) -> int:
     return math.prod(array.shape) * array.dtype.itemsize
 
 
-def _matmul_flops(trace: Jaxpr) -> int:
+def matmul_flops(trace: Jaxpr) -> int:
     total = 0
     for step in trace.eqns:
         if step.primitive.name == "dot_general":
@@ -47,5 +47,5 @@ def _matmul_flops(trace: Jaxpr) -> int:
             result: Any = step.outvars[0].aval
             total += 2 * result.size * math.prod(left.shape[axis] for axis in summed)
         repeats = step.params["length"] if step.primitive.name == "scan" else 1
-        total += repeats * sum(map(_matmul_flops, jaxprs_in_params(step.params)))
+        total += repeats * sum(map(matmul_flops, jaxprs_in_params(step.params)))
     return total

@@ -1,0 +1,29 @@
+"""What can be known of this machine's accelerators before JAX opens them."""
+
+import ctypes
+import importlib.util
+import os
+
+
+def may_be_used() -> bool:
+    """Whether JAX has a plug-in for a GPU or TPU, and has not been told to leave it."""
+    plugins = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    return plugins and os.environ.get("JAX_PLATFORMS") != "cpu"
+
+
+def visible_gpus() -> list[str]:
+    """The unique id of each NVIDIA GPU that JAX would open, in its order. It takes no memory."""
+    if not may_be_used():
+        return []
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return []
+    count, uuid = ctypes.c_int(), ctypes.create_string_buffer(16)
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    found = []
+    for number in range(count.value):
+        driver.cuDeviceGetUuid_v2(uuid, number)
+        found.append(uuid.raw.hex())
+    return found
