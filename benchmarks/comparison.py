@@ -12,13 +12,16 @@ import numpy as np
 from benchmarks import entries
 from benchmarks.worker import Worker
 
+ENVIRONMENT = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The peer shares the GPU.
+    "JAX_ENABLE_COMPILATION_CACHE": "false",  # Compile times are a first run's.
+}
 _PEER = "peer.contenders"
 
 
 def check_same_function(name: str, ours: Worker, peer: Worker) -> None:
     """Losses and gradient norms over several updates, or whole greedy games."""
     entry = entries.checked(name)
-    ours.call("compute_exactly")
     with _holding(ours, entry):
         work, expected = ours.ask("work"), ours.ask("run")
     for options in _peers(name).values():
@@ -27,10 +30,10 @@ def check_same_function(name: str, ours: Worker, peer: Worker) -> None:
             np.testing.assert_allclose(found, expected[key], rtol=2e-3, err_msg=f"{name}: {key}")
 
 
-def measure_device() -> dict[str, Any]:
+def measure_device(tiny: bool = False) -> dict[str, Any]:
     with Worker("ours") as ours, Worker(_PEER) as peer:
         platform, kind = ours.call("device")
-        size = 1536 if platform == "cpu" else 8192
+        size = 64 if tiny else 1536 if platform == "cpu" else 8192
         rates = {
             side: {
                 dtype: worker.call("matmul_rate", dtype, size) for dtype in ("float32", "bfloat16")
@@ -40,11 +43,9 @@ def measure_device() -> dict[str, Any]:
     return {"platform": platform, "kind": kind, "matmul_flops_per_second": rates}
 
 
-def compare(name: str, device: dict[str, Any], repeats: int) -> dict[str, Any]:
-    entry, rates = (
-        entries.timed(name, device["platform"] == "cpu"),
-        device["matmul_flops_per_second"],
-    )
+def compare(name: str, device: dict[str, Any], repeats: int, tiny: bool = False) -> dict[str, Any]:
+    entry = entries.checked(name) if tiny else entries.timed(name, device["platform"] == "cpu")
+    rates = device["matmul_flops_per_second"]
     # A precision whose matmuls run at under half speed cannot be the faster one.
     dtypes = [
         dtype for dtype, rate in rates["torch"].items() if 2 * rate > max(rates["torch"].values())

@@ -7,6 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
+from benchmarks.work import Step
 from guesswhat_jax.api.building import resolve
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.guesser_examples import GuesserGames
@@ -14,6 +15,7 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.selection import encode
 from input_pipeline.feature_files.source import FeatureSource, ImageRegions, image_key
 from input_pipeline.feature_store import FeatureStore, write_store
+from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
 from input_pipeline.games import select
 from input_pipeline.records import Candidate, Game, Scene, Turn
 from input_pipeline.regions import RegionSource
@@ -42,6 +44,26 @@ def random_corpus(
     tokenizer = Words.trained([" ".join(words) + "?"], 1) if lstm else _wordpiece(words)
     run = Run(folder, config, record, tokenizer)
     return run, encode(select(games, ["success"], config.get("most_turns"))[0], run, source, folder)
+
+
+def examples_by_objective(run: Run, games: EncodedGames | GuesserGames) -> dict[str, Examples]:
+    if not isinstance(games, EncodedGames):
+        return {"guess": games.guessing()}
+    if run.asks:
+        return {"guess": games.guessing(), "ask": games.asking()}
+    return {"answer": games.answering()}
+
+
+def typical_steps(run: Run, games: EncodedGames | GuesserGames, count: int) -> list[Step]:
+    """From evenly spaced draws, so that few steps have the objectives and lengths of many."""
+    config = run.config
+    objectives = {
+        name: Objective(examples, 1, plan_shapes(examples, config.train.length_buckets))
+        for name, examples in examples_by_objective(run, games).items()
+    }
+    feed = Feed(objectives, config.train.batch_size, [0], [[n] for n in range(config.members)])
+    groups = feed.groups_at((np.arange(count) + 0.5) / count)
+    return [Step(*feed.step(group, visit)) for visit, group in enumerate(groups)]
 
 
 def _scene(number: int, rng: np.random.Generator) -> Scene:

@@ -10,11 +10,11 @@ _LXMERT = ["init.lxmert=", "members=1"]
 _EXACT = ["train.precision=float32", "train.batch_size=4", "train.learning_rate=1e-3"]
 _EXACT += ["assumed.words=50", "assumed.feature_size=8", "assumed.classes=6"]
 _TINY = ["width=16", "heads=2", "mlp_width=24", "dropout=0"]
-_TINY_VLP = [*_EXACT, "model.layers=2", *(f"model.{setting}" for setting in _TINY)]
+TINY_VLP = [*_EXACT, "model.layers=2", *(f"model.{setting}" for setting in _TINY)]
 _TINY_GUESSER = [*_EXACT, "model.image_dropout=0", "model.part_width=8", "model.width=8"]
-_TINY_LSTM = [*_TINY_GUESSER, "model.word_width=8", "model.lstm_width=8"]
-_TINY_LXMERT = [*_TINY_GUESSER, *(f"model.lxmert.{setting}" for setting in _TINY)]
-_TINY_LXMERT += [f"model.lxmert.{kind}_layers=2" for kind in ("language", "vision", "cross")]
+TINY_LSTM = [*_TINY_GUESSER, "model.word_width=8", "model.lstm_width=8"]
+TINY_LXMERT = [*_TINY_GUESSER, *(f"model.lxmert.{setting}" for setting in _TINY)]
+TINY_LXMERT += [f"model.lxmert.{kind}_layers=2" for kind in ("language", "vision", "cross")]
 
 
 class Entry(NamedTuple):
@@ -23,13 +23,13 @@ class Entry(NamedTuple):
     unit: str = "examples"
 
 
-def timed(name: str, on_cpu: bool) -> Entry:
-    """A CPU gets fewer steps and games, and VLP a smaller batch than its config's 64."""
-    steps, vlp = (4, [*_VLP, "train.batch_size=16"]) if on_cpu else (40, _VLP)
+def timed(name: str, on_cpu: bool = False) -> Entry:
+    """A CPU takes the four steps once, plays fewer games, and gives VLP a smaller batch."""
+    repeats, vlp = (1, [*_VLP, "train.batch_size=16"]) if on_cpu else (10, _VLP)
     return {
-        "vlstm_ensemble": Entry("Trainer", ("vlstm_guesser", [], steps)),
-        "vlp_train": Entry("Trainer", ("questioner", vlp, steps)),
-        "lxmert_train": Entry("Trainer", ("lxmert_guesser", _LXMERT, steps)),
+        "vlstm_ensemble": Entry("Trainer", ("vlstm_guesser", [], 4, repeats)),
+        "vlp_train": Entry("Trainer", ("questioner", vlp, 4, repeats)),
+        "lxmert_train": Entry("Trainer", ("lxmert_guesser", _LXMERT, 4, repeats)),
         "self_play": Entry("Player", (_PLAY, 16 if on_cpu else 256, False), "games"),
     }[name]
 
@@ -38,10 +38,10 @@ def checked(name: str) -> Entry:
     """Without dropout or sampling, so that both must give the same numbers."""
     one_length = "train.length_buckets=1"
     return {
-        "vlstm_ensemble": Entry("Trainer", ("vlstm_guesser", [*_TINY_LSTM, one_length], 3)),
-        "vlp_train": Entry("Trainer", ("questioner", [*_VLP, *_TINY_VLP, one_length], 4)),
+        "vlstm_ensemble": Entry("Trainer", ("vlstm_guesser", [*TINY_LSTM, one_length], 3)),
+        "vlp_train": Entry("Trainer", ("questioner", [*_VLP, *TINY_VLP, one_length], 4)),
         "lxmert_train": Entry(
-            "Trainer", ("lxmert_guesser", [*_LXMERT, *_TINY_LXMERT, one_length], 3)
+            "Trainer", ("lxmert_guesser", [*_LXMERT, *TINY_LXMERT, one_length], 3)
         ),
-        "self_play": Entry("Player", ([*_PLAY, *_TINY_VLP, "max_turns=2"], 8, True), "games"),
+        "self_play": Entry("Player", ([*_PLAY, *TINY_VLP, "max_turns=2"], 8, True), "games"),
     }[name]

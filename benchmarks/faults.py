@@ -7,6 +7,7 @@ import argparse
 import bisect
 import json
 import random
+import re
 import subprocess
 import sys
 import threading
@@ -37,9 +38,9 @@ def run_with_faults(
 ) -> dict[str, Any]:
     experiment = ["experiment", "--config", "quickstart", *overrides]
     with _start([*experiment, "--workdir", scratch / "undisturbed"]) as process:
-        timeline = [(time.monotonic(), line) for line in process.stderr or ()]
+        timeline = [(time.monotonic(), _timeless(line)) for line in process.stderr or ()]
     _require_success(process, "".join(line for _, line in timeline))
-    times, lines = zip(*timeline, strict=True)
+    times, lines = zip(*((at, line) for at, line in timeline if line), strict=True)
     clock = sorted(random.Random(f"{seed} {n}").uniform(times[0], times[-1]) for n in range(kills))
     moments = [Moment(n := bisect.bisect(times, at) - 1, at - times[n]) for at in clock]
 
@@ -89,8 +90,8 @@ def _kill_at(
         timer = threading.Timer(moment.seconds, process.kill)
         for line in process.stderr or ():
             log += line
-            if line in lines[reached + 1 :]:
-                reached = lines.index(line, reached + 1)
+            if (said := _timeless(line)) and said in lines[reached + 1 :]:
+                reached = lines.index(said, reached + 1)
                 if reached > moment.after:  # It ran faster than the undisturbed one.
                     process.kill()
             if reached >= moment.after and timer.ident is None:
@@ -99,6 +100,11 @@ def _kill_at(
     if process.returncode >= 0:
         _require_success(process, log)
     return reached, process.returncode < 0
+
+
+def _timeless(line: str) -> str:
+    """What is left is the same on every run. A resumed run compiles at other steps."""
+    return "" if "compiling" in line else re.sub(r", [\d,.]+ examples/s.*", "", line)
 
 
 def _start(arguments: list[Any]) -> subprocess.Popen[str]:

@@ -1,5 +1,6 @@
-"""How fast tf.data delivers the largest batches, and how long a step waits for them."""
+"""How fast the feed delivers the largest batches, and how long a step waits for them."""
 
+import importlib.util
 import itertools
 import tempfile
 import time
@@ -15,13 +16,14 @@ from guesswhat_jax.api.curriculum import one_objective_steps
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.settings import load_config
 
-_WARM_UP, _ALONE, _TRAINED = 10, 200, 30  # Steps.
+_WARM_UP, _ALONE, _TRAINED = 10, 500, 30  # Steps.
 
 
-def measure() -> dict[str, Any]:
+def measure(tiny: bool = False) -> dict[str, Any]:
     """On a CPU the model is the small one, which is the harder case: its steps are short."""
-    size = "small" if jax.default_backend() == "cpu" else "base"
+    size = "tiny" if tiny else "small" if jax.default_backend() == "cpu" else "base"
     settings = ["init.bert=", f"model.size={size}", "train.length_buckets=1", "model.max_turns=5"]
+    settings += ["assumed.words=50", "assumed.feature_size=8", "assumed.classes=6"] * tiny
     config = load_config("questioner", [*settings, "max_turns=5"])
     with tempfile.TemporaryDirectory() as folder:
         run, games = random_corpus(config, Path(folder), images=4000)
@@ -31,9 +33,14 @@ def measure() -> dict[str, Any]:
         steps = one_objective_steps(config, "ask", games.asking(), range(1), 0, 1000)
 
         next(steps)
-        start = time.process_time()  # Of all threads, so this is per core.
-        examples = config.train.batch_size * sum(1 for _ in itertools.islice(steps, _ALONE))
-        per_core = examples / (time.process_time() - start)
+        start, processor = time.perf_counter(), time.process_time()  # The latter, of all threads.
+        for step in itertools.islice(steps, _ALONE):
+            jax.block_until_ready(step)
+        examples = config.train.batch_size * _ALONE
+        rates = {
+            "examples_per_core_second": examples / (time.process_time() - processor),
+            "examples_per_second": examples / (time.perf_counter() - start),
+        }
 
         waits, marks = [], []
         for number in range(_WARM_UP + _TRAINED):
@@ -43,4 +50,5 @@ def measure() -> dict[str, Any]:
             state, _ = learner.step(state, objective, length, batch, number, np.full(1, 1e-4))
             jax.block_until_ready(state)  # The loop does not, so it waits less than this.
         waiting = sum(waits[_WARM_UP:]) / (time.perf_counter() - marks[_WARM_UP])
-    return {"examples_per_core_second": per_core, "share_waiting": waiting, "model": size}
+    through = "tf.data" if importlib.util.find_spec("tensorflow") else "threads"
+    return rates | {"share_waiting": waiting, "model": size, "through": through}

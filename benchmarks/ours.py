@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.corpus import random_corpus
-from benchmarks.work import Arrays, Playing, Step, Training, peak_resident_bytes
+from benchmarks.corpus import random_corpus, typical_steps
+from benchmarks.work import Arrays, Playing, Training
 from guesswhat_jax.api.building import build_learner
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.runs import Run
@@ -22,30 +22,19 @@ from guesswhat_jax.play.games import play
 from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.training.inference import Predictor
-from guesswhat_jax.training.work import step_flops
-from input_pipeline.feed import Feed, Objective, plan_shapes
+from guesswhat_jax.training.meter import peak_memory_bytes
 
 
 class Trainer:
-    def __init__(self, folder: Path, name: str, overrides: list[str], steps: int) -> None:
+    def __init__(
+        self, folder: Path, name: str, overrides: list[str], steps: int, repeats: int = 1
+    ) -> None:
         run, games = random_corpus(load_config(name, overrides), folder)
         self._run, config = run, run.config
         self._learner = build_learner(config, run.inputs)
         self._state = self._learner.initialise(range(config.members), {})
-        examples = {"guess": games.guessing()}
-        if isinstance(games, EncodedGames):
-            examples["ask"] = games.asking()
-        objectives = {
-            objective: Objective(each, 1, plan_shapes(each, config.train.length_buckets))
-            for objective, each in examples.items()
-        }
-        orders = [[seed] for seed in range(config.members)]
-        feed = Feed(objectives, config.train.batch_size, [0], orders)
-        # Evenly spaced draws, so that few steps have the objectives and lengths of many.
-        self._steps = [
-            Step(*feed.step(group, visit))
-            for visit, group in enumerate(feed.groups_at((np.arange(steps) + 0.5) / steps))
-        ]
+        self._steps = typical_steps(run, games, steps) * repeats
+        self._share = self._learner.devices.member_batches(config.members, config.train.batch_size)
         self._taken = 0
 
     def work(self) -> Training:
@@ -54,21 +43,19 @@ class Trainer:
 
     def size(self) -> tuple[int, float]:
         """Examples, and the matmul FLOPs that they take, padding included."""
-        config, task = self._run.config, self._learner.task
         flops = sum(
-            step_flops(task, objective, length, {name: each[0] for name, each in batch.items()})
+            self._learner.flops(self._state, objective, length, self._share.put(batch))
             for objective, length, batch in self._steps
         )
-        return len(self._steps) * config.members * config.train.batch_size, config.members * flops
+        return len(self._steps) * math.prod(self._share.shape), flops
 
     def run(self) -> Arrays:
         config, measured = self._run.config, []
-        share = self._learner.devices.member_batches(config.members, config.train.batch_size)
         rates = np.full(config.members, config.train.learning_rate)
         for objective, length, batch in self._steps:
             self._taken += 1
             self._state, values = self._learner.step(
-                self._state, objective, length, share.put(batch), self._taken, rates
+                self._state, objective, length, self._share.put(batch), self._taken, rates
             )
             measured.append(values)
         jax.block_until_ready(self._state)
@@ -152,17 +139,12 @@ def matmul_rate(dtype: str, size: int) -> float:
     return 2 * size**3 / min(seconds)
 
 
-def compute_exactly() -> None:
-    """A GPU would otherwise round float32 matmuls, which PyTorch does not."""
-    jax.config.update("jax_default_matmul_precision", "highest")
-
-
 def device() -> tuple[str, str]:
     return jax.default_backend(), jax.devices()[0].device_kind
 
 
 def peak_bytes() -> int:
-    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or peak_resident_bytes()
+    return peak_memory_bytes()
 
 
 def _ids(run: Run) -> dict[str, int]:

@@ -22,7 +22,7 @@ _COPIES = ("copy", "transpose", "dynamic", "wrapped_broadcast", "concatenate")
 
 def profile(name: str, folder: Path) -> dict[str, float]:
     """Eigen's matmuls run outside their events, so matmuls are what the other kinds leave."""
-    config, overrides, _ = entries.timed(name, on_cpu=True).arguments
+    config, overrides, *_ = entries.timed(name, on_cpu=True).arguments
     trainer = Trainer(folder, config, overrides, steps=1)
     trainer.run()
     options = jax.profiler.ProfileOptions()
