@@ -1,12 +1,15 @@
 import os
 import shutil
 import tempfile
+from importlib import metadata
 
 # Before JAX starts. Four devices put the sharded path under every test, and tiny models spend
 # their time compiling, not computing.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if metadata.version("jaxlib").startswith("0.10."):  # Later ones have only the slower compiler.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 # Workers and child processes inherit this, and so share what any of them has compiled.
 os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", f"{tempfile.gettempdir()}/compiled-{os.getpid()}"
@@ -15,7 +18,17 @@ os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 
 import pytest
 from chromium import Chromium
-from helpers import TINY_EXPERIMENT, run_command
+from helpers import run_command
+
+from benchmarks.shrunken import TINY_EXPERIMENT
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes each file. Quick tests of the study share one, so that it is built once."""
+    for item in items:
+        together = "study" in item.fixturenames and not item.get_closest_marker("slow")
+        item.add_marker(pytest.mark.xdist_group("study" if together else item.path.stem))
 
 
 def pytest_unconfigure():

@@ -19,33 +19,11 @@ from guesswhat_jax.tasks.task import parameter_shapes
 
 ROOT = Path(__file__).parent.parent
 
-TINY_MODEL = {"width": 16, "layers": 1, "heads": 2, "mlp_width": 16, "max_turns": 6}
-TINY_EXPERIMENT = [
-    f"--config.{setting}"
-    for setting in [
-        *(f"images.{split}={n}" for split, n in (("train", 60), ("valid", 13), ("test", 17))),
-        *(f"oracle.model.{key}={value}" for key, value in TINY_MODEL.items()),
-        *(
-            f"{stage}.{setting}"
-            for stage in ("oracle", "questioner", "spiel", "vqa", "ensemble")
-            for setting in (
-                "train.steps=8",
-                "train.validate_every=4",
-                "train.log_every=3",
-                "train.length_buckets=1",
-                "train.batch_size=8",
-                "inference_batch_size=8",  # Below every split's size, so that they share a shape.
-            )
-        ),
-        "questioner.max_turns=2",
-        "spiel.max_turns=2",
-        "spiel.spiel.games_per_round=16",
-        "evaluation.sample=17",
-        "ensemble.members=3",
-        "vqa.validation_share=0.2",
-        "control=true",
-    ]
-]
+# How far two float32 computations of a value near 1 may differ. Each operation rounds by up to half
+# an epsilon, in an order that depends on the processor and the compiler, and `random_params` are
+# large enough to magnify that: beliefs were up to 200 epsilons from float64's. A fault such as a
+# leak or a missing mask moves them by a hundred times this bound.
+ROUNDING = 1024 * float(np.finfo(np.float32).eps)
 
 TOKENS = Tokens(wordpieces=20, pad=0, unk=1, cls=2, sep=3, mask=4)
 MODEL = ModelConfig(
@@ -77,6 +55,12 @@ def shared(name):
     return path
 
 
+def needs(package):
+    """Does not import it, since PyTorch can crash beside TensorFlow."""
+    if not importlib.util.find_spec(package):
+        pytest.skip(f"needs {package}")
+
+
 def run_command(*arguments):
     """What a command printed, parsed if it is JSON."""
     with contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -93,8 +77,7 @@ def command_error(*arguments):
 
 def run_reference(script, *arguments):
     """In a process of its own, because PyTorch can crash beside TensorFlow."""
-    if not importlib.util.find_spec("torch"):
-        pytest.skip("needs the torch extra")
+    needs("torch")
     command = [sys.executable, Path(__file__).parent / "references" / script, *arguments]
     subprocess.run(command, check=True)
 

@@ -1,8 +1,7 @@
 """The PyTorch peer is also a reference for whole training steps and whole games."""
 
-import importlib.util
-
 import pytest
+from helpers import needs
 
 from benchmarks.comparison import check_same_function
 from benchmarks.entries import ENTRIES
@@ -11,12 +10,12 @@ from benchmarks.worker import Worker
 
 @pytest.fixture(scope="module")
 def contenders():
-    if not importlib.util.find_spec("torch"):
-        pytest.skip("needs the torch extra")
+    needs("torch")
     with Worker("ours") as ours, Worker("peer.contenders") as peer:
         yield ours, peer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ENTRIES)
 def test_the_peer_computes_what_we_do(contenders, name):
     check_same_function(name, *contenders)

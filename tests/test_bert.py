@@ -33,6 +33,7 @@ def config(tokenizer):
     )
 
 
+@pytest.mark.slow
 def test_the_encoder_and_generator_match_transformers_on_real_weights(tmp_path, tokenizer, config):
     task, length = QuestionerTask(config), 32
     zeros = {

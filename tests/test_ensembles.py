@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from helpers import TINY_MODEL, command_error, game_record, read_rows, run_command, write_rows
+from helpers import command_error, game_record, read_rows, run_command, write_rows
 
 import guesswhat_jax
+from benchmarks.shrunken import TINY_MODEL
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import load_config
 
@@ -46,6 +47,7 @@ def glove(study, tmp_path):
     return tmp_path / "glove.txt"
 
 
+@pytest.mark.slow
 def test_members_equal_their_solo_runs_when_clipped_and_stopping_apart(study, tmp_path):
     settings = [
         "train.clip_norm=0.01",
@@ -127,6 +129,7 @@ def test_a_blind_glove_guesser_filters_long_games_and_reads_new_labels(study, tm
     )
 
 
+@pytest.mark.slow
 def test_the_paper_experiment_shares_a_fixed_encoder_and_prints_its_tables(study, tmp_path, glove):
     shared = [
         f"vlstm.{setting}"
@@ -155,6 +158,7 @@ def test_the_paper_experiment_shares_a_fixed_encoder_and_prints_its_tables(study
     assert {config[stage].glove for stage in config.stages} == {str(glove)}
 
 
+@pytest.mark.slow
 def test_ensembles_of_oracles_and_questioners_play_together(study, tmp_path):
     common = [f"model.{key}={value}" for key, value in TINY_MODEL.items()]
     common += [

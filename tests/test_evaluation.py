@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import command_error, game_record, read_rows, run_command, write_rows
+from helpers import ROUNDING, command_error, game_record, read_rows, run_command, write_rows
 from sklearn.metrics import accuracy_score
 
 import guesswhat_jax
@@ -124,7 +124,7 @@ def test_the_python_agent_plays_the_game_that_eval_played(study):
     )
     row = read_rows(study / "evaluations" / "spiel" / "test" / "predictions.jsonl")[0]
     game = official_layout(read_games(study / "games" / "test.jsonl.gz")[row["game_id"]])
-    assert list(agent.beliefs(game).values()) == pytest.approx(row["probabilities"], abs=1e-5)
+    assert list(agent.beliefs(game).values()) == pytest.approx(row["probabilities"], abs=ROUNDING)
     assert agent.guess({key: game[key] for key in ("image", "objects", "qas")}) == row["guess_id"]
     answered = read_rows(study / "evaluations" / "oracle" / "test" / "predictions.jsonl")[0]
     assert agent.answer(game, answered["question"]) == answered["predicted"]

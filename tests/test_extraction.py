@@ -96,6 +96,7 @@ def prepare(album):
     return ["prepare", *splits, "--features", album / "features", "--out", album / "data"]
 
 
+@pytest.mark.slow
 def test_resnet_features_match_transformers_on_real_weights_and_photographs(tmp_path):
     paths = sorted(shared("coco-photos/images").iterdir())[:3]
     try:

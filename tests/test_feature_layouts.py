@@ -10,10 +10,15 @@ import numpy as np
 import pytest
 from helpers import command_error, run_command, write_rows
 
+from guesswhat_jax.api.run_setup import new_run
+from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.errors import UsageError
+from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
 from input_pipeline.feature_files.opening import open_features
 from input_pipeline.feature_store import FeatureStore, write_store
-from input_pipeline.records import Candidate, Game, Scene
+from input_pipeline.games import write_games
+from input_pipeline.records import SPLITS, Candidate, Game, Scene, Turn
 from input_pipeline.regions import Candidates, Detections, ImageVectors, RegionSource
 
 
@@ -32,7 +37,7 @@ class Image(NamedTuple):
     def scene(self):
         pixels = np.hstack([self.boxes[:, :2], self.boxes[:, 2:] - self.boxes[:, :2]])[:4].tolist()
         objects = tuple(Candidate(str(n), "dog", 1, tuple(box)) for n, box in enumerate(pixels))
-        return Scene(str(self.id), *self.size, objects, f"{self.stem}.jpg")
+        return Scene(str(self.id), *map(float, self.size), objects, f"{self.stem}.jpg")
 
 
 def random_images(seed=0):
@@ -170,6 +175,87 @@ def test_gdse_crops_follow_each_games_own_order_of_objects(tmp_path):
     whole = ImageVectors(scenes, source, "").gather(np.arange(3))
     np.testing.assert_array_equal(whole, np.float16([image.features[-1] for image in images]))
     assert source.class_probabilities.startswith("the annotated labels")
+
+
+def prepare_flags(folder, games):
+    """`games` has a list for each split."""
+    flags = ["prepare", "--out", folder / "data"]
+    for split, its_games in zip(SPLITS, games, strict=True):
+        write_games(folder / f"{split}.jsonl", its_games)
+        flags += [f"--{split}", folder / f"{split}.jsonl"]
+    return flags
+
+
+@pytest.mark.parametrize("test_dataset", ["objects_features", "objects_features_test"])
+@pytest.mark.parametrize("spare_rows", [0, 1])
+def test_gdse_forks_keep_test_crops_apart_and_cover_only_successful_games(
+    tmp_path, test_dataset, spare_rows
+):
+    images, (lost, *_) = random_images(), games_on(random_images(1))
+    won = [dataclasses.replace(game, status="success") for game in games_on(images)]
+    crops = [np.pad(image.features[:4], [(0, 16), (0, 0)]) for image in images]
+    with h5py.File(tmp_path / "objects_features.h5", "w") as file:
+        file["objects_features"] = crops[:2]
+    with h5py.File(tmp_path / "objects_features_test.h5", "w") as file:
+        file[test_dataset] = crops[2 - spare_rows :]  # With a spare row, both have two.
+    maps = [
+        write_rows(tmp_path / "index_test.json", [{won[2].id: spare_rows}]),
+        write_rows(tmp_path / "index.json", [{won[0].id: 0, won[1].id: 1}]),
+    ]
+    features = ["--features", *tmp_path.glob("*.h5"), *maps]
+    manifest = run_command(*prepare_flags(tmp_path, [won[:1], won[1:2], [lost, won[2]]]), *features)
+    assert manifest["splits"]["test"]["unsuccessful_games_without_features"] == 1
+    source = Dataset(tmp_path / "data").regions
+    found = Candidates([game.scene for game in won], source, "").gather(np.arange(3), 20)
+    np.testing.assert_array_equal(found["features"], np.float16(crops))
+    with pytest.raises(InputError, match="only the successful games"):
+        Candidates([lost.scene], source, "")
+
+    also_won = dataclasses.replace(lost, status="success")
+    flags = prepare_flags(tmp_path, [won[:1], won[1:2], [also_won, won[2]]])
+    assert "1 images have no features" in command_error(*flags, *features, "--out", tmp_path / "b")
+
+
+def test_vlps_published_box_file_is_read_with_its_confidences(tmp_path):
+    images, shards = random_images(), tmp_path / "given" / "feat_cls_1000"
+    shards.mkdir(parents=True)
+    write_vlp(shards, images)
+    boxes = (shards / "coco_trainval_bbox.h5").rename(
+        shards.parent / "coco_detection_vg_thresh0.2_feat_gvd_checkpoint_trainvaltest.h5"
+    )
+    with h5py.File(boxes, "a") as file:
+        for image in images:
+            file[image.stem][:, 4:] = np.column_stack(
+                [1600 * image.features[:, 0], image.features[:, 1]]
+            )
+    assert run_command("inspect", boxes)["layout"] == "VLP shards"
+    source, scenes = stored([boxes.parent], games_on(images), tmp_path), [i.scene for i in images]
+    for regions in (
+        Candidates(scenes, source, ""),
+        Detections(scenes, source, "detections", 4, ""),
+    ):
+        found = regions.gather(np.arange(3), 4)["confidences"]
+        np.testing.assert_array_equal(found, np.float16([i.features[:4, 1:2] for i in images]))
+
+
+def test_a_run_keeps_to_the_confidences_that_it_was_trained_with(tmp_path):
+    images = random_images()
+    turns = (Turn("a dog?", 0),)
+    games = [[dataclasses.replace(g, turns=turns, status="success")] for g in games_on(images)]
+    for name, columns in (("with", 6), ("without", 4)):
+        (tmp_path / name).mkdir()
+        write_vlp(tmp_path / name, images, columns)
+        features = ["--features", tmp_path / name, "--feature_source", "vlp"]
+        run_command(*prepare_flags(tmp_path / name, games), *features)
+
+    def run_on(name):
+        config = load_config("oracle", ["model.size=tiny", "model.vlp_layout=true"])
+        return new_run(config, Dataset(tmp_path / name / "data"), tmp_path)
+
+    assert run_on("with").model.confidences and not run_on("without").model.confidences
+    assert run_on("without").regions(tmp_path / "with" / "data").has_confidences
+    with pytest.raises(UsageError, match="trained with the detector's confidences"):
+        run_on("with").regions(tmp_path / "without" / "data")
 
 
 def test_gdse_crops_of_other_games_are_refused(tmp_path):

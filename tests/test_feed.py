@@ -1,8 +1,12 @@
+import os
+import threading
 from collections import Counter
 
 import numpy as np
 import pytest
+from helpers import needs
 
+from input_pipeline import buffers, prefetch
 from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
 
 
@@ -51,3 +55,39 @@ def test_objectives_mix_by_weight_and_examples_evenly_in_shapes_that_fit():
         visits.update(batch["row"][0].tolist() if name == "a" else [])
     assert steps["a"] / 1500 == pytest.approx(0.75, abs=0.04)
     assert len(visits) == 50 and max(visits.values()) < 1.5 * min(visits.values())
+
+
+@pytest.fixture(params=["tf.data", "threads"])
+def either_feed(request, monkeypatch):
+    if request.param == "tf.data":
+        needs("tensorflow")
+    else:
+        monkeypatch.setattr(prefetch.importlib.util, "find_spec", lambda name: None)
+
+
+def test_batches_come_in_order_and_keep_their_memory_while_they_are_held(either_feed):
+    def gather(number):
+        large = buffers.empty((300, 300), np.dtype("f4"))
+        large[:] = number
+        return {"large": large, "flag": np.array([number % 2], bool)}
+
+    places, kept = set(), {}
+    for number, batch in enumerate(prefetch.prefetched(gather, 2000)):
+        assert batch["flag"].dtype == bool and (batch["large"] == number).all()
+        places.add(batch["large"].ctypes.data)
+        if number % 500 == 0:
+            kept[number] = batch["large"][5:, 7]
+    assert number == 1999 and all((view == n).all() for n, view in kept.items())
+    assert len(places) < 1000
+
+
+def test_as_many_threads_gather_as_there_are_cores(either_feed, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    all_at_once = threading.Barrier(6, timeout=60)
+
+    def gather(number):
+        return {"place": np.array([all_at_once.wait() if number else -1])}
+
+    places = [int(batch["place"][0]) for batch in prefetch.prefetched(gather, 7)]
+    assert sorted(places) == list(range(-1, 6))
+    assert prefetch.thread_count(batch_bytes=2**30) == 4

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
-from helpers import random_params, read_rows, run_command, run_reference
+from helpers import ROUNDING, random_params, read_rows, run_command, run_reference
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.guesser import CANDIDATE_PARTS, GuesserConfig, spatial
@@ -67,10 +67,10 @@ def test_the_lstm_matches_pytorch_in_outputs_and_gradients(tmp_path):
         lambda p, x: bind(Module(Lstm, (5, 7, "float32")), p)(x), params, theirs["inputs"]
     )
     d_params, d_inputs = backward(theirs["weights"])
-    np.testing.assert_allclose(states, theirs["states"], atol=1e-5)
-    np.testing.assert_allclose(d_inputs, theirs["d_inputs"], atol=1e-5)
+    np.testing.assert_allclose(states, theirs["states"], atol=ROUNDING)
+    np.testing.assert_allclose(d_inputs, theirs["d_inputs"], atol=ROUNDING)
     for ours, name in names.items():
-        np.testing.assert_allclose(d_params[ours].T, theirs[f"d_{name}"], atol=1e-5)
+        np.testing.assert_allclose(d_params[ours].T, theirs[f"d_{name}"], atol=ROUNDING)
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +92,7 @@ def test_lxmert_matches_transformers_through_the_loader(lxmert, saved_as):
         np.testing.assert_allclose(ours[real], theirs[f"{key}_output"][real], atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_an_lxmert_folder_trains_and_its_run_outlives_it(lxmert, study, tmp_path):
     folder = shutil.copytree(lxmert / "safetensors", tmp_path / "lxmert")
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "is", "it", "a", "yes", "no", "?"]
@@ -155,7 +156,7 @@ def test_padding_changes_nothing_and_only_the_vlstm_sees_the_image(encoder):
 
     padded = probabilities(batch | whole_game, 6)
     tight = probabilities({name: values[:, :3] for name, values in batch.items()} | whole_game, 3)
-    np.testing.assert_allclose(padded[:, :3], tight, atol=1e-6)
+    np.testing.assert_allclose(padded[:, :3], tight, atol=ROUNDING)
     assert (padded[~batch["present"]] == 0).all()
     other_image = probabilities(batch | whole_game | {"image": np.zeros((2, 3))}, 6)
     assert (other_image == padded).all() == (encoder == "lstm")

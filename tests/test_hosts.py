@@ -9,8 +9,9 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, TINY_EXPERIMENT, read_rows, run_command
+from helpers import ROOT, read_rows, run_command
 
+from benchmarks.shrunken import TINY_EXPERIMENT
 from guesswhat_jax.commands.parser import parse
 
 EXPERIMENT = [
@@ -29,15 +30,17 @@ def launch():
     started = []
 
     def both(*arguments):
+        """The last argument is the folder to write, which the second host sees as over NFS."""
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
         settings = {"JAX_NUM_CPU_DEVICES": "2", "JAX_COORDINATOR_BIND_ADDRESS": address}
+        nfs = {"PYTHONPATH": str(ROOT / "tests/machines/nfs"), "NFS_FOLDER": str(arguments[-1])}
         command = [sys.executable, "-m", "guesswhat_jax", *map(str, arguments)]
         started.extend(
             subprocess.Popen(
                 [*command, "--coordinator", address, "--hosts", "2", "--host", host],
                 cwd=ROOT,
-                env=os.environ | settings,
+                env=os.environ | settings | (nfs if host == "1" else {}),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
@@ -68,7 +71,7 @@ def pod(launch, tmp_path_factory):
     """An experiment that lost a host, and was started again."""
     folder = tmp_path_factory.mktemp("pod")
     first, second = launch(*EXPERIMENT, "--workdir", folder)
-    wait_for(first, "oracle, step 4")
+    wait_for(first, "oracle, step 4 of")
     second.kill()
     (_, survivor), _ = finish([first, second])
     assert survivor != 0
@@ -79,6 +82,7 @@ def pod(launch, tmp_path_factory):
 
 
 @pytest.mark.parametrize("stage", ["oracle", "questioner", "spiel", "vqa", "ensemble"])
+@pytest.mark.slow
 def test_two_hosts_log_what_one_does(study, pod, stage):
     alone, together = (read_rows(folder / stage / "metrics.jsonl") for folder in (study, pod))
     assert [row.keys() for row in together] == [row.keys() for row in alone]
@@ -88,12 +92,14 @@ def test_two_hosts_log_what_one_does(study, pod, stage):
             np.testing.assert_allclose(np.ravel(found[name])[:members], expected[name], rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_both_hosts_agree_with_one_on_spiels_games(study, pod):
     for name in ("0001.npz", "0002.npz", "0002.json"):
         alone, together = (folder / "spiel" / "rounds" / name for folder in (study, pod))
         assert together.read_bytes() == alone.read_bytes()
 
 
+@pytest.mark.slow
 def test_evaluations_count_every_example_once(study, pod):
     paths = list(pod.glob("evaluations/*/*/metrics.json"))
     assert len(paths) == 13
@@ -107,6 +113,7 @@ def test_evaluations_count_every_example_once(study, pod):
             assert together["accuracy"] == alone["accuracy"]
 
 
+@pytest.mark.slow
 def test_a_host_without_an_example_and_a_checkpoint_from_another_mesh(launch, pod, tmp_path):
     play = ["eval", "--workdir", pod / "questioner", "--play", "--sample", 1, "--out"]
     (printed, _), (silent, _) = finish(launch(*play, tmp_path / "two"))
@@ -116,6 +123,7 @@ def test_a_host_without_an_example_and_a_checkpoint_from_another_mesh(launch, po
     assert next(played) == next(played)
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_host_makes_both_save_the_same_step(launch, study, tmp_path):
     settings = [flag.replace("oracle.", "") for flag in TINY_EXPERIMENT if ".oracle." in flag]
     first, second = launch(

@@ -3,7 +3,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import MODEL, TOKENS, command_error, random_params, read_rows, run_command
+from helpers import MODEL, ROUNDING, TOKENS, command_error, random_params, read_rows, run_command
 from sklearn.metrics import mutual_info_score
 from toy_play import GAMES, QUESTIONER, SCENES, Regions, predictor, questioner_params
 
@@ -47,7 +47,9 @@ def test_expected_information_is_the_mutual_information_of_target_and_answer():
         found = expected_information(
             joint.sum(1) / joint.sum(), joint / joint.sum(1, keepdims=True)
         )
-        assert found == pytest.approx(mutual_info_score(None, None, contingency=joint), abs=1e-5)
+        assert found == pytest.approx(
+            mutual_info_score(None, None, contingency=joint), abs=ROUNDING
+        )
 
 
 def test_it_asks_the_most_informative_draft_and_believes_by_bayes_rule():
@@ -63,7 +65,7 @@ def test_it_asks_the_most_informative_draft_and_believes_by_bayes_rule():
     likelihood = np.asarray(foreseen(game.questions[:, 0]))[ROWS, :, game.answers[:, 0]]
     belief = np.exp(DRAFTER.believe(after)[:, 0]) * likelihood
     np.testing.assert_allclose(
-        np.exp(game.log_probabilities[:, 0]), belief / belief.sum(1, keepdims=True), atol=1e-5
+        np.exp(game.log_probabilities[:, 0]), belief / belief.sum(1, keepdims=True), atol=ROUNDING
     )
 
 

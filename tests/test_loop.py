@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 import pytest
-from helpers import read_rows
+from helpers import ROUNDING, read_rows
 from regression import best_kernel, job, outcome
 
 from guesswhat_jax.errors import DivergedError, StoppedError
@@ -74,7 +74,9 @@ def test_each_member_has_its_own_patience_and_best_parameters(tmp_path):
     for seed, steps in ((0, 5), (1, 15)):
         train(job(tmp_path / str(seed), (seed,), scores=[[1], [2], [3]], steps=steps))
         np.testing.assert_allclose(
-            best_kernel(tmp_path / "both", 2)[seed], best_kernel(tmp_path / str(seed))[0], atol=1e-6
+            best_kernel(tmp_path / "both", 2)[seed],
+            best_kernel(tmp_path / str(seed))[0],
+            atol=ROUNDING,
         )
 
 

@@ -6,7 +6,7 @@ import functools
 import jax
 import numpy as np
 import pytest
-from helpers import BOTH_LAYOUTS, MODEL, TOKENS, random_batch, random_params
+from helpers import BOTH_LAYOUTS, MODEL, ROUNDING, TOKENS, random_batch, random_params
 
 from guesswhat_jax.models import layout
 from guesswhat_jax.models.config import ABSENT
@@ -17,7 +17,7 @@ from guesswhat_jax.tasks.questioner import QuestionerTask, mask_randomly
 from guesswhat_jax.tasks.task import bind
 
 LENGTH = 40
-close = functools.partial(np.testing.assert_allclose, atol=2e-5, rtol=1e-5)
+close = functools.partial(np.testing.assert_allclose, atol=ROUNDING, rtol=ROUNDING)
 
 
 def compiled(task, function):

@@ -3,7 +3,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import MODEL, TOKENS, random_params
+from helpers import MODEL, ROUNDING, TOKENS, random_params
 from toy_play import GAMES, QUESTIONER, SCENES, Regions, predictor, questioner_params
 
 from guesswhat_jax.models.config import ABSENT
@@ -63,7 +63,7 @@ def test_a_games_randomness_is_its_own():
     apart = played(SAMPLING, some, batch_size=4)
     np.testing.assert_array_equal(apart.questions, together.questions[some])
     np.testing.assert_allclose(
-        np.exp(apart.log_probabilities), np.exp(together.log_probabilities[some]), atol=1e-5
+        np.exp(apart.log_probabilities), np.exp(together.log_probabilities[some]), atol=ROUNDING
     )
     assert (played(SAMPLING, seed=1).questions != together.questions).any()
     turns, words = (together.answers != ABSENT).sum(1), (together.questions != ABSENT).sum(2)

@@ -2,19 +2,30 @@
 
 import dataclasses
 import functools
+import json
 import math
+import os
 import re
+import subprocess
+import sys
 
 import jax
 import numpy as np
 import pytest
-from helpers import MODEL, command_error, random_batch, random_params, run_command, stacked
+from compiled_for_a_pod import moved_shapes, placed, planned, play_step, train_steps
+from helpers import (
+    MODEL,
+    ROOT,
+    ROUNDING,
+    command_error,
+    random_batch,
+    random_params,
+    run_command,
+    stacked,
+)
 
-from guesswhat_jax.api.batch_shapes import TYPICAL, assumed_steps
-from guesswhat_jax.api.dry_run import plan
-from guesswhat_jax.api.settings import load_config, own_copy
+from guesswhat_jax.api.settings import load_config
 from guesswhat_jax.models.layers import Dropout
-from guesswhat_jax.play.decoding import Decoding, write_questions
 from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.tasks.task import bind
 from guesswhat_jax.training.mesh import Devices, Share
@@ -23,17 +34,14 @@ from guesswhat_jax.training.step import Learner, jitted_step
 from guesswhat_jax.training.work import activation_bytes, step_flops
 
 TASK = QuestionerTask(dataclasses.replace(MODEL, dropout=0.1))
+POD_STAGES = pytest.mark.parametrize(
+    ("experiment", "stage"),
+    [
+        *(("spiel_pod", stage) for stage in ("oracle", "spiel", "vqa", "probe")),
+        *(("ensembles_pod", f"{name}_glove_visual_spatial") for name in ("vlstm", "lxmert")),
+    ],
+)
 COLLECTIVE = r"= (.*) (?:all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)\("
-
-
-def planned(experiment, stage):
-    stages = load_config(experiment)
-    config, origin = own_copy(stages[stage]), stages[stage].init.run
-    return config, *plan(config, 256, planned(experiment, origin)[0] if origin else None)
-
-
-def placed(shapes, sharding):
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes)
 
 
 def assert_lowers(function, *arguments):
@@ -41,35 +49,32 @@ def assert_lowers(function, *arguments):
     assert (exported.nr_devices, exported.platforms) == (256, ("tpu", "cuda"))
 
 
-@pytest.mark.parametrize(
-    ("experiment", "stage"),
-    [
-        *(("spiel_pod", stage) for stage in ("oracle", "spiel", "vqa", "probe")),
-        *(("ensembles_pod", f"{name}_glove_visual_spatial") for name in ("vlstm", "lxmert")),
-    ],
-)
+@POD_STAGES
+@pytest.mark.slow
 def test_train_steps_lower_for_tpu_and_cuda_on_256_devices(experiment, stage):
-    config, learner, inputs = planned(experiment, stage)
-    members, devices = config.members, learner.devices
-    steps = assumed_steps(config, inputs, TYPICAL, members, config.train.batch_size)
-    for objective, (length, batch) in steps.items():
-        assert_lowers(
-            jitted_step(learner, objective, length, members),
-            learner.state_shapes(members),
-            placed(batch, devices.sharding("members", "data")),
-            *placed((np.uint32(1), np.ones(members, np.float32)), devices.sharding()),
-        )
+    for step in train_steps(*planned(load_config(experiment), stage, 256)).values():
+        assert_lowers(*step)
 
 
 def test_the_play_step_lowers_too():
-    config, learner, inputs = planned("spiel_pod", "spiel")
-    games, devices = config.inference_batch_size, learner.devices
-    length, batch = assumed_steps(config, inputs, TYPICAL, games)["ask"]
-    assert_lowers(
-        jax.jit(functools.partial(write_questions, learner.task, Decoding("nucleus"), length)),
-        placed(learner.state_shapes(1)["params"], devices.sharding()),
-        placed(batch | {"key": np.zeros((games, 2), np.uint32)}, devices.sharding("data")),
+    assert_lowers(*play_step(*planned(load_config("spiel_pod"), "spiel", 256)))
+
+
+@POD_STAGES
+@pytest.mark.slow
+def test_steps_compile_for_32_devices_and_fetch_no_batch_data(experiment, stage):
+    """At full width and batch size. More layers would only repeat the ones that are here."""
+    depth = [f"{name}.model.layers=2" for name in ("oracle", "questioner")]
+    if experiment == "ensembles_pod":
+        depth = [f"lxmert.model.lxmert.{n}_layers=2" for n in ("language", "vision", "cross")]
+    printed = subprocess.check_output(
+        [sys.executable, ROOT / "tests" / "compiled_for_a_pod.py", experiment, stage, *depth],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": "32", "PYTHONPATH": str(ROOT)},
     )
+    report, each_members_loss = json.loads(printed), [8]
+    assert report["devices"] == 32 and report["moved"]
+    for shapes in report["moved"].values():
+        assert shapes == [each_members_loss] * (experiment == "ensembles_pod")
 
 
 @functools.cache
@@ -99,6 +104,12 @@ def test_fsdp_divides_the_memory_of_each_device():
     assert split.output_size_in_bytes < 0.3 * whole.output_size_in_bytes
 
 
+def test_devices_fetch_no_batch_data_and_under_fsdp_only_weights():
+    weights = {(4, *values.shape) for values in random_params(TASK).values()}
+    assert not moved_shapes(compiled(members=1))
+    assert set() < moved_shapes(compiled(fsdp=True)) <= weights
+
+
 def test_a_hosts_share_is_what_its_devices_hold():
     class SecondOfThreeHosts:
         def addressable_devices_indices_map(self, shape):
@@ -108,6 +119,7 @@ def test_a_hosts_share_is_what_its_devices_hold():
     assert (members.tolist(), places.tolist()) == ([0, 1], [0, 1, 4, 5])
 
 
+@pytest.mark.slow
 def test_rematerialising_keeps_less_and_gives_the_same_gradient():
     saving = QuestionerTask(dataclasses.replace(TASK.config, rematerialise=True))
     batch = random_batch()
@@ -120,7 +132,9 @@ def test_rematerialising_keeps_less_and_gives_the_same_gradient():
 
     plain, recomputed = (gradient(task, random_params(TASK)) for task in (TASK, saving))
     for name in plain:
-        np.testing.assert_allclose(recomputed[name], plain[name], atol=1e-4)
+        np.testing.assert_allclose(
+            recomputed[name], plain[name], atol=ROUNDING * max(1, np.abs(plain[name]).max())
+        )
     kept, less = (activation_bytes(task, "guess", 32, batch) for task in (TASK, saving))
     assert less < kept / 2
     assert step_flops(saving, "guess", 32, batch) > step_flops(TASK, "guess", 32, batch)
@@ -141,7 +155,11 @@ def test_a_dry_run_plans_memory_and_work_for_a_pod():
     oracle = run_command(*pod, "--devices", 256)["oracle"]
     work, memory = oracle["work_per_device"]["answer"], oracle["memory"]
     assert (oracle["global_batch"], work["examples"]) == (1024, 4)
-    assert memory["parameters"] < 4 * oracle["parameters"] / 100 < memory["activations"]
+    assert memory["parameters"] == 4 * oracle["parameters"] and memory["total"] < 4e9
+    split = run_command(*pod, "--config.oracle.mesh.fsdp=true", "--devices", 256)["oracle"][
+        "memory"
+    ]
+    assert split["parameters"] < 4 * oracle["parameters"] / 100 < split["activations"]
     bert_layers = 12 * 12 * 768**2
     by_rule_of_thumb = 6 * bert_layers * work["examples"] * work["typical_length"]
     assert work["flops_per_step"] == pytest.approx(by_rule_of_thumb, rel=0.1)

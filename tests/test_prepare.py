@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 from helpers import ROOT, command_error, game_record, run_command, shared, write_rows
 
-from input_pipeline import files
+from input_pipeline import files, tdiuc, tfds_games
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
 from input_pipeline.feature_files.opening import open_features
 from input_pipeline.games import read_games
 from input_pipeline.records import SPLITS
-from input_pipeline.regions import Candidates, Detections, RegionSource
+from input_pipeline.regions import Candidates, Detections, ImageVectors, RegionSource
+from input_pipeline.toy_scenes import toy_instances
 
 BOXES = np.float32(
     [[600, 0, 640, 40], [0, 0, 100, 100], [330, 250, 480, 360], [300, 200, 640, 480]]
@@ -124,9 +125,8 @@ def test_a_zero_shot_image_never_takes_the_features_of_a_coco_image(tmp_path):
     assert "test.jsonl: 1 images have no features" in command_error(*flags)
 
 
-def test_games_come_back_exactly_and_tfds_opens_them(tmp_path):
-    import tensorflow_datasets as tfds
-
+def test_games_come_back_exactly_and_tfds_opens_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(tfds_games, "_GAMES_PER_SHARD", 7)
     flags = prepare_flags(tmp_path)
     records = [
         game_record(f"g{n}", image_id=2, qas=game_record()["qas"][: n % 3]) for n in range(30)
@@ -134,9 +134,55 @@ def test_games_come_back_exactly_and_tfds_opens_them(tmp_path):
     write_rows(tmp_path / "train.jsonl", records)
     assert run_command(*flags)["images_in_two_splits"] == {"train and valid": 1}
     assert Dataset(tmp_path / "data").games("train") == read_games(tmp_path / "train.jsonl")
-    loaded = tfds.load("guesswhat_games", data_dir=tmp_path / "data", split="train", download=False)
-    assert [row["id"].decode() for row in loaded.as_numpy_iterator()] == [r["id"] for r in records]
     assert "already exists" in command_error(*flags)
+
+    tfds = pytest.importorskip("tensorflow_datasets")
+    in_order = {"download": False, "read_config": tfds.ReadConfig(interleave_cycle_length=1)}
+    loaded = tfds.load("guesswhat_games", data_dir=tmp_path / "data", split="train", **in_order)
+    rows = list(loaded.as_numpy_iterator())
+    assert [row["id"].decode() for row in rows] == [r["id"] for r in records]
+    for row, record in zip(rows, records, strict=True):
+        assert row["boxes"].tolist() == [each["bbox"] for each in record["objects"]]
+        assert [a.decode() for a in row["answers"]] == [qa["answer"] for qa in record["qas"]]
+        assert (row["category_ids"].tolist(), row["target_index"]) == ([18, 17], 1)
+
+
+def test_any_changed_or_missing_byte_of_the_games_is_found(tmp_path):
+    run_command(*prepare_flags(tmp_path))
+    (shard,) = tmp_path.glob("data/*/*/*-test.tfrecord*")
+    whole = shard.read_bytes()
+    for place in range(1, len(whole), 5):
+        flipped = whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]
+        for content in (flipped, whole[:place]):
+            shard.write_bytes(content)
+            with pytest.raises(InputError, match=r"the dataset again|prepare them again"):
+                Dataset(tmp_path / "data").games("test")
+
+
+def test_prepare_keeps_only_the_regions_and_images_that_are_asked_for(tmp_path):
+    flags = [*prepare_flags(tmp_path, map(tsv_row, range(1, 10))), "--max_regions", 2]
+    more_games = write_rows(tmp_path / "more.jsonl", [game_record(image_id=5)])
+    scenes = write_rows(tmp_path / "scenes.json", [toy_instances([6], 0)])
+    for split, image in (("train", 7), ("test", 8)):
+        question = {"question_id": image, "image_id": image, "question": "what?"}
+        files.write_json(tdiuc.questions_path(tmp_path / "tdiuc", split), {"questions": [question]})
+    manifest = run_command(*flags, "--only_images_of", more_games, scenes, tmp_path / "tdiuc")
+    assert manifest["regions"].endswith(", first 2 regions")
+    stored = Dataset(tmp_path / "data").regions.stores["detections"].arrays["features"]
+    expected = [features_of(image)[:2] for image in (1, 2, 3, 5, 6, 7, 8)]
+    np.testing.assert_array_equal(stored, np.concatenate(expected))
+    only_games = run_command(*flags, "--out", tmp_path / "less", "--only_images_of")
+    assert only_games["features"]["detections"]["images"] == 3
+
+
+def test_an_images_mean_is_taken_once(tmp_path, monkeypatch):
+    run_command(*prepare_flags(tmp_path, map(tsv_row, (1, 2, 3))))
+    dataset = Dataset(tmp_path / "data")
+    vectors = ImageVectors([dataset.games(s)[0].scene for s in SPLITS], dataset.regions, "")
+    expected = np.stack([features_of(image).mean(0) for image in (3, 1, 3)])
+    np.testing.assert_array_equal(vectors.gather(np.array([2, 0, 2])), expected)
+    monkeypatch.setattr(dataset.regions.stores["detections"], "arrays", None)
+    np.testing.assert_array_equal(vectors.gather(np.array([2, 0, 2])), expected)
 
 
 def test_a_dataset_from_a_later_release_is_refused(tmp_path):

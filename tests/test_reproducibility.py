@@ -11,7 +11,7 @@ import tarfile
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, read_rows, run_command
+from helpers import ROOT, ROUNDING, read_rows, run_command
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.runs import Run
@@ -25,6 +25,7 @@ def evaluate(run, out, *flags):
     return [(out / name).read_bytes() for name in ("predictions.jsonl", "metrics.json")]
 
 
+@pytest.mark.slow
 def test_another_batch_size_and_device_count_play_the_same_games(study, tmp_path):
     command = [
         "eval",
@@ -56,6 +57,7 @@ def test_ties_are_counted(study):
     assert score_guesses(games, np.log(probabilities), in_play).metrics["ties"] == 2
 
 
+@pytest.mark.slow
 def test_nothing_compiles_after_the_first_rounds(study, tmp_path, caplog):
     config = Run.open(study / "spiel").config
     config.train.update(steps=48, validate_every=8, schedule_steps=48)
@@ -89,9 +91,10 @@ def test_runs_and_data_of_format_1_predict_what_they_did(released, tmp_path, eva
     stored = read_rows(released / "evaluations" / evaluation / "predictions.jsonl")
     for now, then in zip(read_rows(tmp_path / "predictions.jsonl"), stored, strict=True):
         for key in then.keys() - {"member_probabilities"}:
-            assert now[key] == pytest.approx(then[key], abs=1e-5)
+            assert now[key] == pytest.approx(then[key], abs=ROUNDING)
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_trains_on(released, tmp_path):
     run = shutil.copytree(released / "spiel", tmp_path / "spiel")
     before, config = read_rows(run / "metrics.jsonl"), ConfigDict(Run.open(run).config)

@@ -95,6 +95,7 @@ def test_steps_equal_optaxs_adamw_on_the_whole_batch(accumulation):
     assert_same(member(trained(learner, [3]), 0), params)
 
 
+@pytest.mark.slow
 def test_mixed_precision_keeps_float32_parameters():
     task = QuestionerTask(
         dataclasses.replace(PLAIN.config, dtype="bfloat16"), generator_loss="random_masking"

@@ -6,17 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from helpers import (
-    ROOT,
-    TINY_EXPERIMENT,
-    TINY_MODEL,
-    command_error,
-    game_record,
-    read_rows,
-    run_command,
-    write_rows,
-)
+from helpers import ROOT, command_error, game_record, read_rows, run_command, write_rows
 
+from benchmarks.shrunken import TINY_EXPERIMENT, TINY_MODEL
 from guesswhat_jax.api.folder_lock import only_writer
 from guesswhat_jax.api.settings import load_config
 from input_pipeline.games import read_games
@@ -87,6 +79,7 @@ def test_a_folder_with_the_users_own_files_is_left_alone(study, tmp_path):
     assert (tmp_path / "config.json").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_run_on_annotated_boxes_needs_only_its_own_folder(tmp_path):
     scenes = tmp_path / "scenes"
     scenes.mkdir()

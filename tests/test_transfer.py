@@ -5,8 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import TINY_MODEL, command_error, game_record, read_rows, run_command, write_rows
+from helpers import command_error, game_record, read_rows, run_command, write_rows
 
+from benchmarks.shrunken import TINY_MODEL
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.starting_point import starting_params
 from guesswhat_jax.api.vqa import VqaData
@@ -145,6 +146,7 @@ def test_unseen_categories_split_the_images_three_ways(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_paper_experiment_runs_from_the_official_layouts_to_its_four_tables(study, tmp_path):
     dataset, benchmark = Dataset(study / "data"), tmp_path / "compguesswhat"
     benchmark.mkdir()

@@ -6,6 +6,7 @@ import pytest
 from helpers import MODEL, TOKENS, random_params, run_reference
 
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.models.layers import Dropout
 from guesswhat_jax.models.layout import lay_out_question
 from guesswhat_jax.pretrained.vlp import load_vlp
 from guesswhat_jax.tasks.questioner import QuestionerTask
@@ -35,6 +36,7 @@ def test_states_and_token_logits_match_an_independent_pytorch_model(folder):
         "boxes": padded(theirs["pixels"] / [640, 480, 640, 480]),
         "features": padded(theirs["features"]),
         "class_probabilities": padded(theirs["scores"][:, 1:]),
+        "confidences": padded(theirs["confidences"][:, None]),  # Which CONFIG does not read.
         "present": np.array([[True, True, True, False]]),
         "questions": np.full((1, 3, 5), -1),
         "answers": np.full((1, 3), -1),
@@ -52,6 +54,11 @@ def test_states_and_token_logits_match_an_independent_pytorch_model(folder):
     states, logits = ours(random_params(task) | load(folder).params)
     np.testing.assert_allclose(states, theirs["states"], atol=1e-4, rtol=0)
     np.testing.assert_allclose(logits[:, 5:20], theirs["logits"][:, 5:], atol=1e-4, rtol=0)
+
+    confident = QuestionerTask(dataclasses.replace(CONFIG, confidences=True))
+    embed = jax.jit(lambda params: bind(confident, params).encoder.regions(batch, Dropout()))
+    regions = embed(random_params(task) | load(folder).params)[0, :3]
+    np.testing.assert_allclose(regions, theirs["regions_with_confidences"], atol=1e-4, rtol=0)
 
 
 def test_new_tokens_grow_from_words_and_leftovers_are_listed(folder):

@@ -81,11 +81,18 @@ features, scores = (
 )  # Background first.
 corners = pixels / (torch.tensor([pixels[:, 2].max(), pixels[:, 3].max()] * 2) + 1e-5)
 area = (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
-six = torch.column_stack([corners, area, scores[:, 1:].amax(1)])
-geometry = torch.cat(
-    [functional.layer_norm(six, [6]), functional.layer_norm(scores, [1 + CLASSES])], 1
-)
-regions = model.vis_embed(features) + model.vis_pe_embed(geometry)
+confidences = torch.rand(3)
+
+
+def embedded(confidences):
+    six = torch.column_stack([corners, area, confidences])
+    geometry = torch.cat(
+        [functional.layer_norm(six, [6]), functional.layer_norm(scores, [1 + CLASSES])], 1
+    )
+    return model.vis_embed(features) + model.vis_pe_embed(geometry)
+
+
+regions = embedded(scores[:, 1:].amax(1))
 
 
 def states(text, types, source):
@@ -115,6 +122,8 @@ np.savez(
     pixels=pixels,
     features=features,
     scores=scores,
+    confidences=confidences,
+    regions_with_confidences=embedded(confidences),
     states=both_ways,
     logits=logits,
 )

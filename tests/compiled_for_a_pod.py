@@ -1,0 +1,73 @@
+"""Compiles a pod config's steps for this process's devices, and prints what the devices exchange.
+
+Arguments: the experiment, the stage, and any overrides.
+"""
+
+import dataclasses
+import json
+import re
+import sys
+
+import jax
+import numpy as np
+
+from guesswhat_jax.api.batch_shapes import TYPICAL, assumed_steps
+from guesswhat_jax.api.dry_run import plan
+from guesswhat_jax.api.settings import load_config, own_copy
+from guesswhat_jax.play.decoding import Decoding, write_questions
+from guesswhat_jax.training.step import jitted_step
+
+_MOVES = r"= (\S+|\(.*?\)) (?:all-gather|all-to-all|collective-permute)(?:-start)?\("
+
+
+def planned(stages, name, devices):
+    config, origin = own_copy(stages[name]), stages[name].init.run
+    return config, *plan(config, devices, planned(stages, origin, devices)[0] if origin else None)
+
+
+def placed(shapes, sharding):
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes)
+
+
+def train_steps(config, learner, inputs):
+    """By objective, each jitted function and its arguments."""
+    members, devices = config.members, learner.devices
+    steps = assumed_steps(config, inputs, TYPICAL, members, config.train.batch_size)
+    return {
+        objective: (
+            jitted_step(learner, objective, length, members),
+            learner.state_shapes(members),
+            placed(batch, devices.sharding("members", "data")),
+            *placed((np.uint32(1), np.ones(members, np.float32)), devices.sharding()),
+        )
+        for objective, (length, batch) in steps.items()
+    }
+
+
+def play_step(config, learner, inputs):
+    games, devices = config.inference_batch_size, learner.devices
+    length, batch = assumed_steps(config, inputs, TYPICAL, games)["ask"]
+    return (
+        jax.jit(lambda *given: write_questions(learner.task, Decoding("nucleus"), length, *given)),
+        placed(learner.state_shapes(1)["params"], devices.sharding()),
+        placed(batch | {"key": np.zeros((games, 2), np.uint32)}, devices.sharding("data")),
+    )
+
+
+def moved_shapes(program):
+    """Of the arrays that a compiled program's devices fetch from each other, sums aside."""
+    found = re.findall(r"\[([\d,]+)\]", " ".join(re.findall(_MOVES, program.as_text())))
+    return {tuple(map(int, shape.split(","))) for shape in found}
+
+
+if __name__ == "__main__":
+    experiment, stage, *overrides = sys.argv[1:]
+    config, learner, inputs = planned(load_config(experiment, overrides), stage, jax.device_count())
+    real = dataclasses.replace(learner.devices, imagined=False)
+    given = config, dataclasses.replace(learner, devices=real), inputs
+    steps = train_steps(*given) | ({"play": play_step(*given)} if config.task == "spiel" else {})
+    moved = {
+        name: sorted(moved_shapes(step.lower(*arguments).compile()))
+        for name, (step, *arguments) in steps.items()
+    }
+    print(json.dumps({"devices": real.mesh.size, "moved": moved}))
