@@ -10,6 +10,7 @@ from input_pipeline.scripted.phrasing import usually_first
 from input_pipeline.scripted.question import ObjectSet, Question, Wordings, object_set, split
 
 _COLOUR_PREDICATES = "{0}, {0} in color, mostly {0}, {0} colored"
+_CLOTHES_PREDICATES = "wearing {0}, dressed in {0}, wearing something {0}, in {0} clothes"
 
 
 class Askable:
@@ -22,8 +23,8 @@ class Askable:
             name: object_set(own == name for own in self.labels) for name in self.labels
         }
         self.colours = [
-            candidate.colour if candidate.colour in lexicon.colours else ""
-            for candidate in scene.objects
+            c.colour if c.colour in lexicon.colours and name not in lexicon.body_parts else ""
+            for c, name in zip(scene.objects, self.labels, strict=True)
         ]
         self._peers = positions.peers(scene, self.extents)
         self._positions: dict[Wordings, Question] = {}
@@ -37,13 +38,19 @@ class Askable:
             self._positions[position.wordings] = Question(position.wordings, yes)
         return self._positions[position.wordings]
 
-    def colour(self, name: str) -> Question:
+    def colour(self, name: str, remaining: ObjectSet) -> Question | None:
+        """Of clothes if a person is among the `remaining` objects, and never of anyone's skin."""
+        if remaining & self._among(self.lexicon.body_parts):
+            return None
         spellings = {"grey", "gray"} if name in ("grey", "gray") else {name}
-        return Question(
-            Wordings.parse(predicates=_COLOUR_PREDICATES.format(name), modifiers=name),
-            object_set(colour in spellings for colour in self.colours),
-            object_set(not colour for colour in self.colours),
-        )
+        having = object_set(colour in spellings for colour in self.colours)
+        unknown = object_set(not colour for colour in self.colours)
+        people = self._among(self.lexicon.people)
+        if remaining & people:
+            wordings = Wordings.parse(predicates=_CLOTHES_PREDICATES.format(name))
+            return Question(wordings, having & people, unknown & people)
+        wordings = Wordings.parse(predicates=_COLOUR_PREDICATES.format(name), modifiers=name)
+        return Question(wordings, having & ~people, unknown | people)
 
     def detail(self, name: str, rng: random.Random) -> Question:
         # The last entry is the one most particular to the category.

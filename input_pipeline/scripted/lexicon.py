@@ -3,8 +3,9 @@
 
 import dataclasses
 import functools
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -60,6 +61,9 @@ class Lexicon:
         }
         self.scenery = Concept(Wordings(nouns=self._free(data["scenery"])), frozenset(), foreign)
         self.colours = split(data["colours"])
+        kinds = f"{data['people']}, {data['kinds']['person']}"
+        self.body_parts = _named_by(split(data["body_parts"]), supercategories)
+        self.people = _named_by(split(kinds), supercategories) - self.body_parts
         self.groups = {group: self._labels(names) for group, names in data["groups"].items()}
         self.details = {
             name: [Wordings.parse(**entry["forms"]) for entry in data["details"]
@@ -91,6 +95,15 @@ class Lexicon:
 def coco_supercategories() -> dict[str, str]:
     groups = _read_lexicon()["coco"]
     return {name: group for group, names in groups.items() for name in split(names)}
+
+
+def _named_by(words: Sequence[str], supercategories: Mapping[str, str]) -> frozenset[str]:
+    """The labels that have one of `words` in them or as their super-category."""
+    return frozenset(
+        name
+        for name, parent in supercategories.items()
+        if {parent, *re.findall(r"[a-z]+", name)}.intersection(words)
+    )
 
 
 @functools.cache

@@ -130,10 +130,10 @@ class ScriptedQuestioner:
         # People halve a crowd, and take the first thing that comes to mind for a few.
         return self._best(drawn) if self._remaining.bit_count() > 3 else self._first_useful(drawn)
 
-    def _colour(self) -> Question:
+    def _colour(self) -> Question | None:
         seen = [self._scene.colours[index] for index in members(self._remaining)]
         name = self._rng.choice(seen) or usually_first(self._scene.lexicon.colours, self._rng)
-        return self._scene.colour(name)
+        return self._scene.colour(name, self._remaining)
 
     def _positions(self, options: list[Position], count: int) -> list[Question]:
         drawn = self._rng.choices(options, [option.weight for option in options], k=count)
