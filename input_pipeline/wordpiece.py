@@ -1,5 +1,6 @@
 """WordPiece tokenization: from a hub name, a folder, or a vocabulary trained on the questions."""
 
+import functools
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -47,10 +48,12 @@ class WordPiece:
         """The commonest words and endings. The library's trainer breaks ties at random."""
         from transformers import BertTokenizer
 
-        counts = _word_counts(BertTokenizer(do_lower_case=True).backend_tokenizer, questions)
+        # By default it would drop every accent and mark, which tell words apart in most scripts.
+        tokenizer = functools.partial(BertTokenizer, do_lower_case=True, strip_accents=False)
+        counts = _word_counts(tokenizer().backend_tokenizer, questions)
         pieces = [*SPECIAL_TOKENS.values(), *_pieces(counts)][:size]
         vocabulary = {piece: index for index, piece in enumerate(pieces)}
-        return cls(BertTokenizer(vocab=vocabulary, do_lower_case=True).backend_tokenizer)
+        return cls(tokenizer(vocab=vocabulary).backend_tokenizer)
 
     @classmethod
     def load(cls, path: Path) -> "WordPiece":
