@@ -4,12 +4,17 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from etils import epath
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.summary import scalar
+
+from guesswhat_jax.errors import UsageError
 
 METRICS_LOG = "metrics.jsonl"
 
@@ -29,14 +34,19 @@ class Log:
 
         last_kept = -1 if resumed_step is None else resumed_step
         self._file = (self._folder / METRICS_LOG).open("a+b", buffering=0)
-        kept = 0
-        for line in (self._folder / METRICS_LOG).read_bytes().splitlines(keepends=True):
-            if not line.endswith(b"\n") or json.loads(line)["step"] > last_kept:
+        kept = read = 0
+        logged = b"" if resumed_step is None else (self._folder / METRICS_LOG).read_bytes()
+        for number, line in enumerate(logged.splitlines(keepends=True), start=1):
+            if not line.endswith(b"\n") or (line.strip() and self._step(line, number) > last_kept):
                 break
-            kept += len(line)
+            read += len(line)
+            kept = read if line.strip() else kept
         self._file.truncate(kept)
         self.tensorboard = self._folder / "tensorboard"
-        self._events = SummaryWriter(str(self.tensorboard), purge_step=last_kept + 1)
+        self.tensorboard.mkdir(exist_ok=True)
+        # Not SummaryWriter: on a full disk its thread dies, and the next event waits for ever.
+        self._events = EventsWriter(str(self.tensorboard / "events"))
+        self._add_event(last_kept + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, step: int, phase: str, values: Mapping[str, np.ndarray | float]) -> None:
         """An array holds one value per member. A single member's is written as a plain number."""
@@ -46,12 +56,13 @@ class Log:
         for name, each in lists.items():
             for member, value in enumerate(each):
                 suffix = f"/member_{member}" if len(each) > 1 else ""
-                self._events.add_scalar(f"{phase}/{name}{suffix}", value, step)
+                self._add_event(step, summary=scalar(f"{phase}/{name}{suffix}", value))
+        self._events.flush()
 
     def write_speed(self, step: int, values: Mapping[str, float]) -> None:
         """To TensorBoard alone, since timings differ from run to run."""
         for name, value in values.items():
-            self._events.add_scalar(f"speed/{name}", value, step)
+            self._add_event(step, summary=scalar(f"speed/{name}", value))
 
     def flush(self) -> None:
         """Before each checkpoint, so that no checkpoint is ahead of its log."""
@@ -68,6 +79,16 @@ class Log:
         self._events.close()
         if self._folder != self._run:
             shutil.rmtree(self._folder)
+
+    def _add_event(self, step: int, **content: object) -> None:
+        self._events.write_event(Event(wall_time=time.time(), step=step, **content))
+
+    def _step(self, line: bytes, number: int) -> int:
+        try:
+            return int(json.loads(line)["step"])
+        except (ValueError, KeyError, TypeError):
+            cause = "not a line that training wrote: remove it"
+            raise UsageError(f"{self._run / METRICS_LOG}, line {number}: {cause}") from None
 
 
 def in_words(counts: Mapping[str, object]) -> str:
