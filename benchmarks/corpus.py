@@ -13,12 +13,14 @@ from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.guesser_examples import GuesserGames
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.selection import encode
-from input_pipeline.feature_files.source import FeatureSource, ImageRegions, image_key
-from input_pipeline.feature_store import FeatureStore, write_store
+from input_pipeline.feature_files.source import FeatureSource, ImageRegions
+from input_pipeline.feature_store import FeatureStore
 from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
 from input_pipeline.games import select
+from input_pipeline.image_names import ImageName
 from input_pipeline.records import Candidate, Game, Scene, Turn
 from input_pipeline.regions import RegionSource
+from input_pipeline.store_writer import write_store
 from input_pipeline.wordpiece import SPECIAL_TOKENS, WordPiece
 from input_pipeline.words import Words
 
@@ -89,7 +91,7 @@ def _detections(images: int, sizes: ConfigDict, rng: np.random.Generator) -> Ite
     for number in range(images):
         yield ImageRegions(
             origin="random",
-            key=image_key(str(number)),
+            name=ImageName(str(number)),
             boxes=np.sort(rng.random((_DETECTIONS, 2, 2)), axis=1).reshape(-1, 4),
             features=rng.random((_DETECTIONS, sizes.feature_size), np.float32),
             class_ids=np.zeros((_DETECTIONS, 0), int),

@@ -21,6 +21,7 @@ def experiment(source: str, **stages: ConfigDict) -> ConfigDict:
         config.games_per_image = ConfigDict({"train": 2, "valid": 1, "test": 1})
     if source == "scenes":
         config.scenes = ""  # A folder with instances_{train,valid,test}.json[.gz].
+        config.keep_crowds = False  # Takes their iscrowd boxes as objects.
     if source == "built_in":
         config.images = ConfigDict({"train": 5000, "valid": 400, "test": 600})
 

@@ -16,6 +16,8 @@ def small_stages(size: str, *more: str) -> dict[str, ConfigDict]:
         config.train.beta2 = 0.98
         config.train.patience = 0
         config.inference_batch_size = 64
+    for name in ("questioner", "spiel"):  # In so few steps, the guesser needs more than its share.
+        stages[name].train.proportions = "dialogues"
     stages["questioner"].oracle = "oracle"
     # The paper's agents share a pretrained encoder. Here the Oracle's training stands in for that.
     stages["questioner"].init.run = "oracle"

@@ -98,7 +98,10 @@ def _vlp_settings(config: ConfigDict) -> None:
         config.noise.flipped_answers = 0.0
         train.select_on = "loss"
         train.generator_loss = "all_positions"  # or "random_masking", the paper's
-        train.guesser_share = placeholder(float)  # Of steps. Unset: by each task's dialogues.
+        # Unset: "examples", so that an epoch is every dialogue once for the guesser and every turn
+        # once for the generator. With "dialogues", the generator gets only one turn per dialogue.
+        train.proportions = placeholder(str)
+        train.guesser_share = placeholder(float)  # Of steps. Unset: its share of an epoch.
 
     if task == "spiel":  # A round is the interval between two validations.
         config.model.size = ""

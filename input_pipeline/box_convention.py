@@ -4,10 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipeline.records import Scene
+from input_pipeline.image_names import Size
+from input_pipeline.records import Box, Scene
 
 _SLACK = 1.02  # Real boxes stick out by a pixel or two.
+_CORNER_SLACK = 1.1  # A corner may have been dragged past the edge.
 _TELLING_SHARE = 0.2
+
+
+def all_inside(boxes: Sequence[Box], size: Size) -> bool:
+    return all(x + w <= _SLACK * size[0] and y + h <= _SLACK * size[1] for x, y, w, h in boxes)
 
 
 def wrong_convention(scenes: Sequence[Scene]) -> tuple[int, str] | None:
@@ -22,9 +28,9 @@ def wrong_convention(scenes: Sequence[Scene]) -> tuple[int, str] | None:
     in_pixels = np.bincount(owners, (boxes.max(1) > 1) | (sizes.min(1) <= 2), len(scenes))
     if len(fractional := np.setdiff1d(owners, np.flatnonzero(in_pixels))):
         return int(fractional[0]), "'bbox' must be in pixels, but holds fractions of the image"
-    fit_as_corners = ((start <= extent) & (extent <= _SLACK * sizes)).all()
+    no_corners = ((start > extent) | (extent > _CORNER_SLACK * sizes)).any(1)
     stick_out = (start + extent > _SLACK * sizes).any(1)
-    if fit_as_corners and stick_out.mean() >= _TELLING_SHARE:
+    if stick_out.mean() >= _TELLING_SHARE and no_corners.sum() <= stick_out.sum() / 4:
         cause = (
             "'bbox' must be x, y, width, height, but this file's fit their images only as corners"
         )

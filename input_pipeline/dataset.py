@@ -1,6 +1,7 @@
 """A prepared dataset: a manifest, the games in TFDS form, and the feature stores."""
 
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,11 @@ from input_pipeline import files, tfds_games
 from input_pipeline.errors import InputError
 from input_pipeline.feature_store import FeatureStore
 from input_pipeline.locations import is_remote
-from input_pipeline.records import Game
+from input_pipeline.records import SPLITS, Game, Scene
 from input_pipeline.regions import RegionSource
 from input_pipeline.staging import staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 
@@ -22,7 +23,9 @@ class Dataset:
             raise InputError(folder, "not a prepared dataset: make one with `guesswhat prepare`")
         self.folder = folder
         self.manifest: dict[str, Any] = files.read_json(folder / MANIFEST)
-        if (version := self.manifest.get("format_version")) != FORMAT_VERSION:
+        if not isinstance(self.manifest, dict) or "format_version" not in self.manifest:
+            raise InputError(folder, f"its {MANIFEST} is not one that `guesswhat prepare` wrote")
+        if (version := self.manifest["format_version"]) not in (1, FORMAT_VERSION):
             raise InputError(folder, f"format version {version} needs a newer guesswhat-jax")
         self.fingerprint: str = self.manifest["fingerprint"]
 
@@ -31,7 +34,11 @@ class Dataset:
         return RegionSource(self.manifest["labels"], self._stores(self._local))
 
     def games(self, split: str) -> list[Game]:
-        return _read_split(self._local, split, self.manifest["splits"][split]["checksum"])
+        return self._games(self._local, split)
+
+    def _games(self, folder: Path, split: str) -> list[Game]:
+        checksum = self.manifest["splits"][split]["checksum"]
+        return _read_split(folder, split, checksum, self.manifest["format_version"])
 
     @functools.cached_property
     def _local(self) -> Path:
@@ -40,13 +47,18 @@ class Dataset:
         return self.folder.resolve()
 
     def _stores(self, folder: Path) -> dict[str, FeatureStore]:
-        entries = self.manifest["features"].items()
-        return {role: FeatureStore(folder / "features" / role, entry) for role, entry in entries}
+        def scenes() -> Iterator[Scene]:
+            return (game.scene for split in SPLITS for game in self._games(folder, split))
+
+        return {
+            role: FeatureStore(folder / "features" / role, entry, scenes)
+            for role, entry in self.manifest["features"].items()
+        }
 
     def _verify(self, copy: Path) -> None:
         try:
-            for split, summary in self.manifest["splits"].items():
-                _read_split(copy, split, summary["checksum"])
+            for split in SPLITS:
+                self._games(copy, split)
             for role, store in self._stores(copy).items():
                 if store.checksum() != self.manifest["features"][role]["checksum"]:
                     raise InputError(copy, f"the {role} differ from the manifest")
@@ -54,21 +66,23 @@ class Dataset:
             raise InputError(self.folder, f"upload it again, as it is damaged: {error}") from None
 
 
-def games_checksum(games: list[Game]) -> str:
+def games_checksum(games: list[Game], version: int = FORMAT_VERSION) -> str:
     """Of the content, so that it is the same for every layout and encoding of a file."""
-    return files.digest([files.digest(_content(game)) for game in games])
+    return files.digest([files.digest(_content(game, version)) for game in games])
 
 
-def _content(game: Game) -> list[object]:
+def _content(game: Game, version: int) -> list[object]:
     scene = game.scene
     objects = [candidate[:4] for candidate in scene.objects]
     size = scene.width, scene.height
-    return [game.id, game.status, game.target, game.turns, scene.identity, size, objects]
+    content = [game.id, game.status, game.target, game.turns, scene.listed_id, size, objects]
+    is_its_id = not scene.image.path and scene.image.id == scene.image_id
+    return content if version == 1 or is_its_id else [*content, str(scene.image)]
 
 
 @functools.lru_cache(maxsize=3)  # The stages of an experiment read the same splits.
-def _read_split(folder: Path, split: str, checksum: str) -> list[Game]:
+def _read_split(folder: Path, split: str, checksum: str, version: int) -> list[Game]:
     games = tfds_games.read_split(folder, split)
-    if games_checksum(games) != checksum:
+    if games_checksum(games, version) != checksum:
         raise InputError(folder, f"the {split} games differ from the manifest: prepare them again")
     return games

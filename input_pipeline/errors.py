@@ -10,6 +10,7 @@ class InputError(ValueError):
 
     def __init__(self, path: Path | str, cause: object, line: int | None = None) -> None:
         super().__init__(f"{path}{f', line {line}' if line else ''}: {cause}")
+        self.cause = cause
 
 
 class RecordError(ValueError):

@@ -1,23 +1,21 @@
 """Region features on disk: once per image, in half precision, read through memory maps."""
 
-import contextlib
 import dataclasses
-import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from input_pipeline import buffers, files
+from input_pipeline import buffers, files, store_index
 from input_pipeline.errors import InputError, some_of
-from input_pipeline.feature_files.source import FeatureSource, scene_keys
+from input_pipeline.image_names import ImageName, is_same
 from input_pipeline.ragged import Ragged
 from input_pipeline.records import Candidate, Scene
 
-_DTYPES = {
+INDEX = "index.json"
+DTYPES = {
     "boxes": "<f4",
     "features": "<f2",
     "class_ids": "<i2",
@@ -26,84 +24,62 @@ _DTYPES = {
 }
 
 
-def write_store(folder: Path, source: FeatureSource) -> dict[str, Any]:
-    """Streams `source` into a new folder, and returns its entry for the manifest."""
-    folder.mkdir(parents=True)
-    counts: dict[str, int] = {}
-    sizes: dict[str, object] = {}
-    widths: dict[str, int] = {}
-    repeated, content = 0, hashlib.sha256()
-    with contextlib.ExitStack() as stack:
-        output = functools.cache(lambda name: stack.enter_context((folder / name).open("wb")))
-        for image in tqdm(source.read(), desc=folder.name, unit=" images", disable=None):
-            if image.key in counts:
-                if image.size != sizes[image.key]:
-                    cause = f"an earlier row has {image.key} with another size: it is another image"
-                    raise InputError(image.origin, cause)
-                repeated += 1
-                continue
-            if np.abs(image.features).max() > np.finfo(np.float16).max:
-                raise InputError(image.origin, "a feature is too large for half precision")
-            counts[image.key], sizes[image.key] = len(image.boxes), image.size
-            arrays = {name: each for name in _DTYPES if (each := getattr(image, name)) is not None}
-            if widths and arrays.keys() != widths.keys():
-                raise InputError(image.origin, "only some of the images have confidences")
-            for name, values in arrays.items():
-                if widths.setdefault(name, values.shape[1]) != values.shape[1]:
-                    cause = f"'{name}' has {values.shape[1]} values per region, not {widths[name]}"
-                    raise InputError(image.origin, f"{cause} as in earlier rows")
-                raw = values.astype(_DTYPES[name]).tobytes()
-                output(name).write(raw)
-                content.update(raw)
-    if not counts:
-        raise InputError(next(iter(source.checksums), source.name), "it has none of these images")
-    files.write_json(folder / "index.json", {"widths": widths, "regions": counts})
-    return {
-        "source": source.name,
-        "feature_size": widths["features"],
-        "classes": source.classes,
-        "images": len(counts),
-        "repeated_rows": repeated,
-        "checksum": files.digest([list(counts.items()), content.hexdigest()]),
-        "files": source.checksums,
-        "only_successful_games": source.only_successful_games,
-    }
-
-
 class FeatureStore:
-    def __init__(self, folder: Path, entry: dict[str, Any]) -> None:
+    def __init__(
+        self, folder: Path, entry: dict[str, Any], own_scenes: Callable[[], Iterable[Scene]] = tuple
+    ) -> None:
+        """Only a store of format 1 asks for its dataset's `own_scenes`."""
         self.source: str = entry["source"]
         self.feature_size: int = entry["feature_size"]
         self.classes: int = entry["classes"]
         self.only_successful_games: bool = entry.get("only_successful_games", False)
-        index = files.read_json(folder / "index.json")
-        self._rows = {key: row for row, key in enumerate(index["regions"])}
-        self.regions = Ragged(np.array(list(index["regions"].values())))
+        index = files.read_json(folder / INDEX)
+        if "images" in index:
+            names = list(map(store_index.stored_name, index["images"]))
+            self._keys, counts = list(map(store_index.key, names)), index["regions"]
+            named = list(zip(names, range(len(names)), strict=True))
+        else:
+            self._keys, counts = list(index["regions"]), list(index["regions"].values())
+            named = store_index.names_of_format_1(self._keys, own_scenes())
+        self._rows, self._index = dict(named), store_index.searchable([name for name, _ in named])
+        self.regions = Ragged(np.array(counts))
         self.arrays = {
             name: _map(folder / name, dtype, (self.regions.total, index["widths"][name]))
-            for name, dtype in _DTYPES.items()
+            for name, dtype in DTYPES.items()
             if name in index["widths"]
         }
 
     def rows(self, scenes: Sequence[Scene], path: Path | str) -> np.ndarray:
         """Each scene's image in the store. `path` is where the scenes came from."""
-        rows = np.array([self._row(scene) for scene in scenes], int)
-        missing = {
-            scenes[i].file_name or scenes[i].image_id: None
-            for i in np.flatnonzero(rows < 0).tolist()
-        }
-        if missing:
-            parts = sorted({name.split("_")[1] for name in missing if name.startswith("COCO_")})
-            hint = f". Is the feature file for {' and '.join(parts)} missing?" if parts else ""
-            if self.only_successful_games:
-                hint = ". Such files often cover only the successful games, and no others"
-            raise InputError(
-                path, f"{len(missing)} images have no features: {some_of(missing)}{hint}"
-            )
-        return rows
+        rows, doubts = self.find(scenes)
+        if (rows >= 0).all():
+            return rows
+        lacking = [scenes[i] for i in np.flatnonzero(rows < 0).tolist()]
+        doubts += filter(None, [self._index.misfit(lacking[0].image)])
+        missing = {scene.file_name or scene.image_id: None for scene in lacking}
+        hint = "Make them with `guesswhat extract` or your detector, and give them to `prepare`"
+        if parts := sorted({name.split("_")[1] for name in missing if name.startswith("COCO_")}):
+            hint = f"Is the feature file for {' and '.join(parts)} missing?"
+        if self.only_successful_games:
+            hint = "Such files often cover only the successful games, and no others"
+        cause = f"no features for {some_of(missing)}"
+        raise InputError(path, ". ".join([cause, *doubts[:1], hint]))
 
-    def has(self, scene: Scene) -> bool:
-        return self._row(scene) >= 0
+    def find(self, scenes: Sequence[Scene]) -> tuple[np.ndarray, list[str]]:
+        """Rows, with -1 for an image that is not here, and why any were ambiguous."""
+        names = [scene.image for scene in scenes]
+        places, doubts = self._index.match([name for name in names if name not in self._rows])
+        rows = {name: self._rows[self._index.names[place]] for name, place in places.items()}
+        found = [self._rows.get(name, rows.get(name, -1)) for name in names]
+        return np.array(found, int), list(doubts.values())
+
+    def shared_row(self) -> tuple[ImageName, ImageName] | None:
+        """Two images that have the same features, as only a store of format 1 can give them."""
+        first: dict[int, ImageName] = {}
+        for name, row in self._rows.items():
+            if not is_same(first.setdefault(row, name), name):
+                return first[row], name
+        return None
 
     def checksum(self) -> str:
         """As `write_store` took it. It reads every byte."""
@@ -111,7 +87,7 @@ class FeatureStore:
         for start, count in zip(self.regions.starts, counts, strict=True):
             for values in self.arrays.values():
                 content.update(values[start : start + count].tobytes())
-        return files.digest([list(zip(self._rows, counts, strict=True)), content.hexdigest()])
+        return files.digest([list(zip(self._keys, counts, strict=True)), content.hexdigest()])
 
     def gather(self, name: str, regions: np.ndarray, present: np.ndarray) -> np.ndarray:
         """One of `arrays` at [B, R] regions, and zero where not present. It copies only once."""
@@ -154,22 +130,28 @@ class FeatureStore:
         return regions, overlaps
 
     def with_detected_objects(
-        self, scenes: Sequence[Scene], limit: int, path: Path | str
+        self, scenes: Sequence[Scene], limit: int, most_overlap: float, path: Path | str
     ) -> list[Scene]:
-        """For images that have no gold boxes. Sizes become 1 by 1, as the boxes are fractions."""
+        """For images without gold boxes: the first detections that overlap no earlier one by more.
+
+        Sizes become 1 by 1, as the boxes are fractions.
+        """
         found = []
         for scene, row in zip(scenes, self.rows(scenes, path), strict=True):
-            start, count = self.regions.starts[row], min(self.regions.counts[row], limit)
-            corners = self.arrays["boxes"][start : start + count].tolist()
+            start, count = self.regions.starts[row], self.regions.counts[row]
+            boxes = self.arrays["boxes"][start : start + count]
+            repeats = intersection_over_union(boxes[:, None], boxes) > most_overlap
+            kept, dropped = list[int](), np.zeros(count, bool)
+            for number in range(count):
+                if not dropped[number] and len(kept) < limit:
+                    kept.append(number)
+                    dropped |= repeats[number]
             objects = tuple(
                 Candidate(f"detection {n}", "", 0, (left, top, right - left, bottom - top))
-                for n, (left, top, right, bottom) in enumerate(corners)
+                for n, (left, top, right, bottom) in zip(kept, boxes[kept].tolist(), strict=True)
             )
             found.append(dataclasses.replace(scene, width=1.0, height=1.0, objects=objects))
         return found
-
-    def _row(self, scene: Scene) -> int:
-        return next((self._rows[key] for key in scene_keys(scene) if key in self._rows), -1)
 
 
 def intersection_over_union(a: np.ndarray, b: np.ndarray) -> np.ndarray:

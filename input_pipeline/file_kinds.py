@@ -12,6 +12,8 @@ def file_kind(path: Path) -> str:
     start = files.read_start(path).lstrip()
     if re.match(r"[^\t\n{\[]+\t", start):
         return "region_features"
+    if start.startswith("[") and re.search(r'"(qas|objects)"\s*:', start):
+        return "games"  # Their reader says what is wrong with a list.
     if start.startswith("[") and '"score"' in start:
         return "detection_results"
     if not start.startswith("{"):

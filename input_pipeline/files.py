@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import tempfile
 import zlib
@@ -21,6 +22,9 @@ MEBIBYTE = 2**20
 MAX_LINE_BYTES = 64 * MEBIBYTE
 MAX_BLANK_BYTES = MEBIBYTE
 MAX_DOCUMENT_BYTES = 2048 * MEBIBYTE
+# Each takes at least 60 bytes once it is parsed. COCO's largest file has under 5 million.
+MAX_CONTAINERS = 12_000_000
+MAX_COMPRESSION = 200  # Of a document of over MAX_LINE_BYTES.
 
 
 def read_lines(path: Path, limit: int = MAX_LINE_BYTES) -> Iterator[tuple[int, str]]:
@@ -51,17 +55,15 @@ def read_start(path: Path, size: int = MEBIBYTE) -> str:
 
 
 def read_json(path: Path) -> Any:
-    with _open(path) as file:
-        raw = file.read(MAX_DOCUMENT_BYTES + 1)
-    if len(raw) > MAX_DOCUMENT_BYTES:
-        raise InputError(path, f"the file holds more than {MAX_DOCUMENT_BYTES // MEBIBYTE} MiB")
-    text = _decode(path, raw, 1)
-    if not text.lstrip().startswith(("{", "[")):
+    text = _decode(path, _read_document(path), 1)
+    if not re.match(r"\s*[{[]", text):
         next(read_lines(path))  # Names the cause if the file is empty or a web page.
     return parse_json(path, text)
 
 
 def parse_json(path: Path, text: str, line: int = 1) -> Any:
+    if len(text) > MAX_CONTAINERS:
+        _require_few_containers(path, text.count("{") + text.count("["), line)
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -85,6 +87,15 @@ def write_json(path: Path, value: object) -> None:
 
 def write_json_lines(path: Path, values: Iterable[object]) -> None:
     write_lines(path, map(json.dumps, values))
+
+
+def as_json(value: object) -> bytes:
+    """What `write_json` would write."""
+    return f"{json.dumps(value, indent=2)}\n".encode()
+
+
+def as_json_lines(values: Iterable[object]) -> bytes:
+    return "".join(f"{json.dumps(value)}\n" for value in values).encode()
 
 
 @contextlib.contextmanager
@@ -135,6 +146,26 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def _read_document(path: Path) -> bytearray:
+    """In pieces, so that a limit is met before the memory for it is taken."""
+    raw, containers = bytearray(), 0
+    with _open(path) as file:
+        while piece := file.read(MEBIBYTE):
+            raw += piece
+            _require_few_containers(path, containers := containers + sum(map(piece.count, b"{[")))
+            if len(raw) > MAX_DOCUMENT_BYTES:
+                raise InputError(path, f"it holds more than {MAX_DOCUMENT_BYTES // MEBIBYTE} MiB")
+            packed = getattr(file, "fileobj", file).tell()
+            if len(raw) > max(MAX_LINE_BYTES, MAX_COMPRESSION * packed):
+                raise InputError(path, f"it unpacks to over {MAX_COMPRESSION} times its size")
+    return raw
+
+
+def _require_few_containers(path: Path, count: int, line: int | None = None) -> None:
+    if count > MAX_CONTAINERS:
+        raise InputError(path, f"it has over {MAX_CONTAINERS:,} objects and lists", line)
+
+
 @contextlib.contextmanager
 def _open(path: Path) -> Iterator[Any]:
     try:
@@ -147,7 +178,7 @@ def _open(path: Path) -> Iterator[Any]:
         raise InputError(path, error.strerror or error) from None
 
 
-def _decode(path: Path, raw: bytes, first_line: int) -> str:
+def _decode(path: Path, raw: bytes | bytearray, first_line: int) -> str:
     try:
         return raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -19,6 +19,7 @@ from input_pipeline.records import (
 )
 
 MAX_TURNS = 500
+_ONE_PER_LINE = "A games file has one game per line, and"
 
 
 def read_games(path: Path) -> list[Game]:
@@ -26,7 +27,7 @@ def read_games(path: Path) -> list[Game]:
     scenes: dict[Scene, Scene] = {}  # An image's games share one copy of its scene.
     for line, text in files.read_lines(path):
         try:
-            game = parse_game(files.parse_json(path, text, line), scenes)
+            game = parse_game(_record(path, text, line), scenes)
         except RecordError as error:
             raise InputError(path, error, line) from None
         if lines.setdefault(game.id, line) != line:
@@ -133,6 +134,15 @@ def official_layout(game: Game) -> dict[str, Any]:
     if game.guess is not None:
         record["guess_object_id"] = written_id(scene.objects[game.guess].id)
     return record
+
+
+def _record(path: Path, text: str, line: int) -> Any:
+    if text.startswith("["):
+        raise RecordError(f"this is a list. {_ONE_PER_LINE} `jq -c '.[]'` writes that")
+    try:
+        return files.parse_json(path, text, line)
+    except InputError as error:
+        raise RecordError(f"{error.cause}. {_ONE_PER_LINE} `jq -c .` writes that") from None
 
 
 def _rows(value: Any, name: str, limit: int) -> list[Any]:

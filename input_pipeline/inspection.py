@@ -84,7 +84,7 @@ def _region_features(path: Path) -> dict[str, Any]:
 
 
 def _described(source: FeatureSource) -> dict[str, Any]:
-    shapes = {image.key: image.features.shape for image in source.read()}
+    shapes = {image.name: image.features.shape for image in source.read()}
     counts = [regions for regions, _ in shapes.values()]
     return {
         "images": len(shapes),

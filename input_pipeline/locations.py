@@ -28,7 +28,7 @@ def location(text: str | PathLike[str]) -> Path:
 
 def bucket_errors() -> tuple[type[Exception], ...]:
     """What Cloud Storage's client raises beside OSError, if it is in use."""
-    if "gcsfs" not in sys.modules:
+    if not sys.modules.get("gcsfs"):
         return ()
     from aiohttp import ClientError
     from gcsfs.retry import ChecksumError, HttpError

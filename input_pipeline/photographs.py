@@ -1,32 +1,42 @@
 """Opens photographs, and cuts out the squares that a ResNet takes."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from input_pipeline.box_convention import all_inside
 from input_pipeline.errors import InputError
+from input_pipeline.image_names import Size, same_shape, size_in_words
+from input_pipeline.records import Box
 
 _CENTRE_SHARE = 224 / 256  # ImageNet's recipe: short side to 256, then the central 224.
-_ASPECT_TOLERANCE = 0.05
 
 
-def open_photograph(path: Path, annotated_size: tuple[float, float] | None) -> Image.Image:
+def open_photograph(
+    path: Path, annotated_size: Size | None, boxes: Sequence[Box] = ()
+) -> Image.Image:
     """In RGB. It may have been scaled since it was annotated, but must have kept its shape."""
     try:
         with Image.open(path) as stored:
             stored.load()
             # Annotation tools differ on whether to turn a photograph as its EXIF tag says.
-            turnings = [ImageOps.exif_transpose(stored), stored.copy()]
+            upright, as_stored = ImageOps.exif_transpose(stored), stored.copy()
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(path, f"not a readable photograph: {error}") from None
-    for image in turnings:
-        if not annotated_size or _same_shape(image.size, annotated_size):
-            return _to_rgb(image)
-    sizes = (f"{width:g} x {height:g}" for width, height in (stored.size, annotated_size or (0, 0)))
-    raise InputError(path, "the photograph is {}, but was annotated as {}".format(*sizes))
+    if not annotated_size or same_shape(upright.size, annotated_size):
+        return _to_rgb(upright)
+    sizes = size_in_words(stored.size), size_in_words(annotated_size)
+    if not same_shape(stored.size, annotated_size):
+        raise InputError(path, "the photograph is {}, but was annotated as {}".format(*sizes))
+    if not all_inside(boxes, annotated_size) and all_inside(boxes, annotated_size[::-1]):
+        raise InputError(
+            path,
+            f"it was annotated as {sizes[1]}, but its boxes fit only once it is turned as its EXIF "
+            "tag says: swap width and height for every turned photograph in the annotations",
+        )
+    return _to_rgb(as_stored)
 
 
 def region(image: Image.Image, corners: Sequence[float]) -> Image.Image:
@@ -43,10 +53,6 @@ def central_square(image: Image.Image, size: int) -> np.ndarray:
     left, top = (image.width - side) / 2, (image.height - side) / 2
     box = left, top, left + side, top + side
     return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box))
-
-
-def _same_shape(a: tuple[float, float], b: tuple[float, float]) -> bool:
-    return abs(math.log(a[0] * b[1] / (a[1] * b[0]))) < _ASPECT_TOLERANCE
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -7,12 +7,14 @@ from typing import Any
 from input_pipeline import fields, files
 from input_pipeline.coco import parse_each
 from input_pipeline.errors import InputError, RecordError, some_of
+from input_pipeline.tdiuc import plain_answer
 
 
 def read_answers(path: Path, gold_ids: Collection[str]) -> dict[str, str]:
     def parse(record: Any) -> tuple[str, str]:
         # A count may have been written as a number. An answer may not be empty.
-        return fields.identifier(record, "question_id"), fields.identifier(record, "answer")
+        answer = plain_answer(fields.identifier(record, "answer"))
+        return fields.identifier(record, "question_id"), answer
 
     return _read(path, parse, gold_ids)
 

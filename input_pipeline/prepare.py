@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, compress
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from input_pipeline import files, tfds_games
 from input_pipeline.dataset import FORMAT_VERSION, MANIFEST, games_checksum
 from input_pipeline.errors import InputError
 from input_pipeline.feature_files.source import FeatureSource
-from input_pipeline.feature_store import FeatureStore, write_store
+from input_pipeline.feature_store import FeatureStore
 from input_pipeline.games import read_games
+from input_pipeline.image_names import ImageIndex, distinct
 from input_pipeline.records import ANSWERS, STATUSES, Game, label
 from input_pipeline.regions import Candidates, RegionSource
+from input_pipeline.store_writer import write_store
 from input_pipeline.trimming import Trimming
 
 _COVERED = 0.5  # The overlap at which a detection counts as having found a gold box.
@@ -30,7 +32,9 @@ def prepare(
         raise InputError(out, "this already exists: remove it, or choose another folder")
     splits = {split: read_games(path) for split, path in game_files.items()}
     every_game = [game for games in splits.values() for game in games]
-    features = (trimming or Trimming()).applied(open_features(every_game), every_game)
+    trimming = trimming or Trimming()
+    scenes = [game.scene for game in every_game] + trimming.other_scenes()
+    features = trimming.applied(open_features(every_game), scenes)
     labels = sorted({label(c.category) for game in splits["train"] for c in game.scene.objects})
     summaries = {
         split: summarise(games) | {"checksum": games_checksum(games)}
@@ -40,7 +44,7 @@ def prepare(
         folder.mkdir()
         entries, stores = {}, {}
         for role, source in features.items():
-            entries[role] = write_store(folder / "features" / role, source)
+            entries[role] = write_store(folder / "features" / role, source, scenes)
             stores[role] = FeatureStore(folder / "features" / role, entries[role])
         if len({s.feature_size for role, s in stores.items() if role != "image"}) > 1:
             raise InputError(out, "detections and candidates must have features of one size")
@@ -71,7 +75,7 @@ def summarise(games: Sequence[Game]) -> dict[str, Any]:
         "games": len(games),
         "questions": answers.total(),
         "objects": sum(len(game.scene.objects) for game in games),
-        "images": len({game.scene.identity for game in games}),
+        "images": len(distinct(game.scene.image for game in games)),
         "statuses": {status: statuses[status] for status in STATUSES if statuses[status]},
         "answers": {answer: answers[index] for index, answer in enumerate(ANSWERS)},
         "most_objects": max(len(game.scene.objects) for game in games),
@@ -84,7 +88,9 @@ def _coverage(games: Sequence[Game], regions: RegionSource, path: Path) -> dict[
     for store in regions.stores.values():
         needy = (g for g in games if g.status == "success" or not store.only_successful_games)
         store.rows([game.scene for game in needy], path)
-    covered = [g.scene for g in games if all(s.has(g.scene) for s in regions.stores.values())]
+    covered = [game.scene for game in games]
+    for store in regions.stores.values():
+        covered = list(compress(covered, store.find(covered)[0] >= 0))
     if not covered:
         raise InputError(path, "none of its images has features")
     lacking = len(games) - len(covered)
@@ -104,6 +110,9 @@ def _coverage(games: Sequence[Game], regions: RegionSource, path: Path) -> dict[
 
 
 def _shared_images(splits: Mapping[str, Sequence[Game]]) -> dict[str, int]:
-    images = {split: {game.scene.identity for game in games} for split, games in splits.items()}
-    shared = {f"{a} and {b}": len(images[a] & images[b]) for a, b in combinations(images, 2)}
+    images = {s: ImageIndex(distinct(g.scene.image for g in games)) for s, games in splits.items()}
+    shared = {
+        f"{a} and {b}": sum(name in images[a] for name in images[b].names)
+        for a, b in combinations(images, 2)
+    }
     return {pair: count for pair, count in shared.items() if count}

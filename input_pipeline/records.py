@@ -1,7 +1,10 @@
 """Checked scenes and games, the same whichever file layout they came from."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
+
+from input_pipeline.image_names import ImageName, by_path, zero_shot_id
 
 ANSWERS = ("Yes", "No", "N/A")
 STATUSES = ("success", "failure", "incomplete")
@@ -34,8 +37,12 @@ class Scene:
     open_images_id: str = ""
 
     @property
-    def identity(self) -> str:
-        """Tells images apart across files. Zero-shot games reuse small numbers as image ids."""
+    def image(self) -> ImageName:
+        return _image(self.image_id, self.file_name, self.open_images_id, self.width, self.height)
+
+    @property
+    def listed_id(self) -> str:
+        """For seeds and checksums. It does not tell images of different files apart."""
         return f"open-images:{self.open_images_id}" if self.open_images_id else self.image_id
 
     @property
@@ -66,3 +73,12 @@ def written_id(identifier: str) -> int | str:
 def label(category: str) -> str:
     """Categories match by name: files number them differently, and novel ones all have id 0."""
     return " ".join(category.replace("_", " ").casefold().split())
+
+
+@functools.lru_cache(maxsize=2**18)
+def _image(image_id: str, file_name: str, open_images_id: str, *sides: float) -> ImageName:
+    width, height = sides
+    size = None if width == height == 1 else (width, height)  # Of scenes in fractions.
+    if open_images_id:
+        return ImageName(zero_shot_id(image_id), open_images_id, size)
+    return by_path(file_name, image_id, size)

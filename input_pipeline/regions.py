@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -90,10 +91,14 @@ class Candidates:
         indices = {name: known.get(label(name), -1) for name in set(names)}
         self.labels = np.array([indices[name] for name in names], int)  # -1 if new to the run
 
-        self._source, self._store = source, source.candidate_store
-        if self._store:
-            images = self._store.rows(scenes, path)[owners]
-            self._regions, self.overlaps = self._store.best_overlap(images, self.boxes)
+        self._source, self.overlaps = source, np.zeros(len(owners), np.float32)
+        self._regions, self._stores = np.zeros(len(owners), int), []
+        for store, its_scenes in _stores_of(scenes, source):
+            images, its_boxes = np.zeros(len(scenes), int), its_scenes[owners]
+            images[its_scenes] = store.rows(list(compress(scenes, its_scenes)), path)
+            found = store.best_overlap(images[owners[its_boxes]], self.boxes[its_boxes])
+            self._regions[its_boxes], self.overlaps[its_boxes] = found
+            self._stores.append((store, its_boxes & (self.overlaps > 0)))
 
     def gather(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
         assert self.counts[rows].max() <= width, "cutting candidates could drop the target"
@@ -104,23 +109,45 @@ class Candidates:
             "features": self.features(objects, present),
             "class_probabilities": self._class_probabilities(objects, present),
         }
-        if self._store:
-            batch |= _confidences(self._store, *self._matched(objects, present))
+        if self._stores and "confidences" in self._stores[0][0].arrays:
+            batch["confidences"] = self._stored("confidences", objects, present)
         return batch
 
     def features(self, objects: np.ndarray, present: np.ndarray) -> np.ndarray:
-        if not self._store:
+        if not self._stores:
             return np.zeros((*present.shape, 0), np.float32)
-        return self._store.gather("features", *self._matched(objects, present))
+        return self._stored("features", objects, present)
 
     def _class_probabilities(self, objects: np.ndarray, present: np.ndarray) -> np.ndarray:
         classes = self._source.classes
-        if self._store and not self._source.uses_labels:
-            return self._store.class_probabilities(*self._matched(objects, present), classes)
-        return np.where(present, self.labels[objects], -1)[..., None] == np.arange(classes)
+        if not self._stores or self._source.uses_labels:
+            return np.where(present, self.labels[objects], -1)[..., None] == np.arange(classes)
+        parts = (
+            store.class_probabilities(self._regions[objects], present & its[objects], classes)
+            for store, its in self._stores
+        )
+        return functools.reduce(np.add, parts)
 
-    def _matched(self, objects: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._regions[objects], present & (self.overlaps[objects] > 0)
+    def _stored(self, name: str, objects: np.ndarray, present: np.ndarray) -> np.ndarray:
+        parts = (
+            store.gather(name, self._regions[objects], present & its[objects])
+            for store, its in self._stores
+            if name in store.arrays
+        )
+        return functools.reduce(np.add, parts)
+
+
+def _stores_of(
+    scenes: Sequence[Scene], source: RegionSource
+) -> list[tuple[FeatureStore, np.ndarray]]:
+    """Each store with the scenes that it describes. Those without gold boxes have detections."""
+    if not (gold := source.candidate_store):
+        return []
+    detections = source.stores.get("detections", gold)
+    detected = np.array([scene.image.size is None for scene in scenes], bool)
+    if detections is gold or not detected.any():
+        return [(gold, np.ones(len(scenes), bool))]
+    return [(gold, ~detected), (detections, detected)]
 
 
 class Detections:
@@ -141,7 +168,8 @@ class Detections:
         present = np.arange(width) < self.counts[rows, None]
         batch = {name: store.gather(name, regions, present) for name in ("boxes", "features")}
         if classes:
-            batch |= _confidences(store, regions, present)
+            if "confidences" in store.arrays:
+                batch["confidences"] = store.gather("confidences", regions, present)
             batch["class_probabilities"] = store.class_probabilities(
                 regions, present & self._has_classes, self._classes
             )
@@ -158,11 +186,3 @@ class ImageVectors:
 
     def gather(self, rows: np.ndarray) -> np.ndarray:
         return np.stack([self._mean(image) for image in self._images[rows].tolist()])
-
-
-def _confidences(
-    store: FeatureStore, regions: np.ndarray, present: np.ndarray
-) -> dict[str, np.ndarray]:
-    if "confidences" not in store.arrays:
-        return {}
-    return {"confidences": store.gather("confidences", regions, present)}

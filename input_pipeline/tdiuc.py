@@ -27,6 +27,11 @@ class VqaQuestion(NamedTuple):
     answer: str
 
 
+def plain_answer(answer: str) -> str:
+    """Case and spacing tell no two answers apart."""
+    return " ".join(answer.lower().split())
+
+
 def questions_path(folder: Path, split: str) -> Path:
     return folder / "Questions" / f"OpenEnded_mscoco_{PARTS[split]}_questions.json"
 
@@ -54,7 +59,13 @@ def read_annotations(path: Path) -> dict[str, Annotation]:
         if not (answers := fields.items(record, "answers")):
             raise RecordError("'answers' is empty")
         kind, first = fields.text(record, "question_type"), fields.text(answers[0], "answer")
-        return Annotation(fields.identifier(record, "image_id"), kind, first)
+        given = {plain_answer(fields.text(each, "answer")) for each in answers}
+        if len(given) > 1 and "ans_source" not in record:  # TDIUC's own rule is the first answer.
+            raise RecordError(
+                f"{len(answers)} answers that disagree, as in VQA. TDIUC's scores take one answer "
+                "to a question: keep only the commonest, or score with VQA's own tools"
+            )
+        return Annotation(fields.identifier(record, "image_id"), kind, plain_answer(first))
 
     annotations = by_id(path, files.read_json(path), "annotations", parse, "question_id")
     if not annotations:
@@ -73,17 +84,15 @@ def read_images(folder: Path) -> dict[str, list[Scene]]:
     # TDIUC renames Visual Genome's images in COCO's style, and features are filed by number.
     if shared := images["train"].keys() & images["test"].keys():
         raise InputError(folder, f"train2014 and val2014 both have image {some_of(sorted(shared))}")
-    return {
-        split: [Scene(image, 1, 1, (), f"COCO_{PARTS[split]}_{image:0>12}.jpg") for image in ids]
-        for split, ids in images.items()
-    }
+    # They get no file names, since questions about a user's own images come in this layout too.
+    return {split: [Scene(image, 1, 1, ()) for image in ids] for split, ids in images.items()}
 
 
 def read_answer_key(path: Path) -> list[str]:
     """The answers in the order of their indices."""
     indices: dict[str, int] = {}
     for line, text in files.read_lines(path, csv.field_size_limit()):
-        row = [cell.strip() for cell in next(csv.reader([text.replace("\r", " ")]))]
+        row = [plain_answer(cell) for cell in next(csv.reader([text.replace("\r", " ")]))]
         if not any(row):
             continue
         if len(row) < 2 or not row[0] or any(row[2:]) or not row[1].isdecimal() or len(row[1]) > 9:

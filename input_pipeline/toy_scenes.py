@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.feature_files.source import FeatureSource, ImageRegions, scene_keys
+from input_pipeline.feature_files.source import FeatureSource, ImageRegions
 from input_pipeline.records import Scene
 
 _CATEGORIES = {"dog": "animal", "cat": "animal", "bird": "animal", "car": "vehicle",
@@ -59,7 +59,7 @@ def toy_detector(scenes: Sequence[Scene]) -> FeatureSource:
         order = rng.permutation(len(boxes))
         return ImageRegions(
             origin="built-in scenes",
-            key=scene_keys(scene)[0],
+            name=scene.image._replace(collection="built-in"),
             boxes=np.clip(boxes / ((_WIDTH, _HEIGHT) * 2), 0, 1)[order],
             features=(looks[colours] + rng.normal(0, 0.3, (len(boxes), _FEATURE_SIZE)))[order],
             class_ids=np.array(classes)[order, None],

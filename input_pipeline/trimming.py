@@ -7,10 +7,11 @@ from pathlib import Path
 from input_pipeline import tdiuc
 from input_pipeline.coco import read_instances
 from input_pipeline.errors import InputError
-from input_pipeline.feature_files.source import FeatureSource, scene_keys
+from input_pipeline.feature_files.source import FeatureSource
 from input_pipeline.file_kinds import file_kind
 from input_pipeline.games import read_games
-from input_pipeline.records import Game, Scene
+from input_pipeline.image_names import ImageIndex
+from input_pipeline.records import Scene
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,8 +21,11 @@ class Trimming:
     max_regions: int | None = None  # Of an image's detections. Gold boxes are never cut.
     only_images_of: Sequence[Path] | None = None  # Beside the games' own images.
 
+    def other_scenes(self) -> list[Scene]:
+        return [scene for path in self.only_images_of or () for scene in _scenes_of(path)]
+
     def applied(
-        self, sources: Mapping[str, FeatureSource], games: Sequence[Game]
+        self, sources: Mapping[str, FeatureSource], scenes: Sequence[Scene]
     ) -> dict[str, FeatureSource]:
         """`sources` are by role."""
         trimmed = dict(sources)
@@ -29,10 +33,8 @@ class Trimming:
             trimmed["detections"] = trimmed["detections"].capped(self.max_regions)
         if self.only_images_of is None:
             return trimmed
-        scenes = [game.scene for game in games]
-        scenes += [scene for path in self.only_images_of for scene in _scenes_of(path)]
-        keys = {key for scene in scenes for key in scene_keys(scene)}
-        return {role: source.of_images(keys) for role, source in trimmed.items()}
+        wanted = ImageIndex(dict.fromkeys(scene.image for scene in scenes))
+        return {role: source.of_images(wanted) for role, source in trimmed.items()}
 
 
 def _scenes_of(path: Path) -> list[Scene]:

@@ -43,6 +43,12 @@ def study(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def copied(study, tmp_path):
+    """A copy of the study, to change."""
+    return shutil.copytree(study, tmp_path / "copied")
+
+
 @pytest.fixture(scope="session")
 def browser():
     with Chromium() as chromium:

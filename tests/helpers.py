@@ -109,6 +109,29 @@ def game_record(game_id=7, image_id=42, **changes):
     return record | changes
 
 
+def instances(images, boxes=([10, 10, 40, 40], [100, 60, 40, 40]), labels=("cup", "dog")):
+    """A COCO document. Each of `images` is an id and a file name, and gets all the boxes."""
+    images = [{"id": n, "file_name": name, "width": 160, "height": 120} for n, name in images]
+    annotations = [
+        {
+            "id": 100 * place + n,
+            "image_id": image["id"],
+            "category_id": n % len(labels),
+            "bbox": box,
+        }
+        for place, image in enumerate(images)
+        for n, box in enumerate(boxes)
+    ]
+    categories = [{"id": n, "name": name} for n, name in enumerate(labels)]
+    return {"images": images, "annotations": annotations, "categories": categories}
+
+
+def contents(folder):
+    """Every file's bytes, but for locks."""
+    found = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in found}
+
+
 def random_params(task, seed=0):
     """Large and all different, so that any leak or mix-up shows."""
     rng = np.random.default_rng(seed)

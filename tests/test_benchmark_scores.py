@@ -65,7 +65,7 @@ def test_published_figures_stand_beside_ours_only_on_the_official_data(games, pu
         "questioner": {"test": {"accuracy": 50.0}},
         "vqa": {"test": {"accuracy": 1.0, "count": 9}},
     }
-    *_, guessers, answering = paper_tables(scores, {"games": games, "images": 9_899}).values()
+    *_, guessers, answering = paper_tables(scores, {"games": games, "images": 9_899}, {}).values()
     assert ("VLP-SL, published" in guessers) == published
     assert guessers["VLP-SL"] == {"accuracy": 50.0} and list(answering) == ["SPIEL-gs"]
 

@@ -158,4 +158,4 @@ def test_requests_that_cannot_be_met_say_why(study, tmp_path, run, flags, cause)
 def test_games_on_images_without_features_are_refused(study, tmp_path):
     games = write_rows(tmp_path / "games", [game_record(image_id=4242)])
     error = command_error("eval", "--workdir", study / "spiel", "--games", games, "--out", tmp_path)
-    assert "1 images have no features: 4242" in error
+    assert "no features for 4242" in error

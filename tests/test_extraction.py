@@ -1,6 +1,16 @@
+import json
+
 import numpy as np
 import pytest
-from helpers import command_error, run_command, run_reference, shared, write_rows
+from helpers import (
+    command_error,
+    instances,
+    read_rows,
+    run_command,
+    run_reference,
+    shared,
+    write_rows,
+)
 from PIL import Image
 from safetensors.numpy import save_file
 
@@ -170,8 +180,8 @@ def test_each_box_gets_the_features_of_its_own_pixels(album):
     pixels = np.stack([central_square(crop, 32) for crop in crops])
     red, blue, whole = resnet_features(*load_resnet(str(album / "resnet")), pixels)
 
-    gold = Candidates(scenes, dataset.regions, "").gather(first, 5)
-    np.testing.assert_allclose(gold["features"][0], [red, blue, blue, red, blue], rtol=2e-3)
+    gold = Candidates(scenes, dataset.regions, "").gather(first, 4)  # Box 4 is outside.
+    np.testing.assert_allclose(gold["features"][0], [red, blue, blue, red], rtol=2e-3)
     assert gold["class_probabilities"].all()
     found = Detections(scenes, dataset.regions, "detections", 36, "").gather(first, 2)
     np.testing.assert_allclose(found["features"][0], [blue, red], rtol=2e-3)
@@ -194,6 +204,70 @@ def test_extraction_resumes_after_a_bad_photograph_and_refuses_other_settings(al
     assert "other photographs, boxes or weights" in command_error(
         *extract(album), "--crop_size", 64
     )
+
+
+def test_a_replaced_photograph_is_extracted_again_and_no_other_shard(album):
+    run_command(*extract(album))
+    shards = [album / "features" / f"00000{n}.npz" for n in (0, 1)]
+    first, features = shards[0].stat().st_mtime_ns, np.load(shards[1])["features"]
+    red_and_blue().rotate(180).save(album / "images" / "34.png")
+    run_command(*extract(album))
+    assert shards[0].stat().st_mtime_ns == first
+    red, blue = features[-4:-2]
+    np.testing.assert_array_equal(np.load(shards[1])["features"][-4:-2], [blue, red])
+
+
+@pytest.mark.parametrize("together", [True, False])
+@pytest.mark.parametrize("name", ["{}/frame_0.png", "{}_0.png", "{}\\0.png"])
+def test_exports_that_repeat_ids_and_names_keep_their_own_features(album, name, together):
+    colours, flags = dict(zip(SPLITS, (RED, BLUE, (9, 200, 9)), strict=True)), []
+    for split, colour in colours.items():
+        path = album / "photos" / name.format(split).replace("\\", "/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (160, 120), colour).save(path)
+        scenes = write_rows(album / f"{split}.json", [instances([(0, name.format(split))])])
+        run_command("generate", "--scenes", scenes, "--out", album / split)
+        flags += [f"--{split}", album / split]
+    exports = [album / f"{split}.json" for split in SPLITS]
+    for number, scenes in enumerate([exports] if together else [[each] for each in exports]):
+        model = ["--model", album / "resnet", "--crop_size", 32]
+        out = ["--out", album / f"features_{number}"]
+        run_command("extract", "--scenes", *scenes, "--images", album / "photos", *model, *out)
+        flags += ["--features", out[1]]
+    assert run_command("prepare", *flags, "--out", album / "data")["images_in_two_splits"] == {}
+
+    dataset = Dataset(album / "data")
+    scenes = [dataset.games(split)[0].scene for split in SPLITS]
+    pixels = np.stack([np.full((32, 32, 3), colour, np.uint8) for colour in colours.values()])
+    np.testing.assert_allclose(
+        ImageVectors(scenes, dataset.regions, "").gather(np.arange(3)),
+        resnet_features(*load_resnet(str(album / "resnet")), pixels),
+        rtol=2e-3,
+    )
+
+
+def test_two_exports_with_other_photographs_under_one_path_are_refused(album):
+    folders = []
+    for number, colour in enumerate((RED, BLUE)):
+        Image.new("RGB", (160, 120), colour).save(album / "images" / "a.png")
+        write_rows(album / "instances.json", [instances([(number, "a.png")])])
+        folders.append(album / f"features_{number}")
+        run_command(*extract(album), "--out", folders[-1])
+    flags = [flag if flag != album / "features" else folders[0] for flag in prepare(album)]
+    assert "has a.png with other features" in command_error(*flags, "--features", folders[1])
+
+
+def test_an_extraction_of_format_1_is_found_only_where_stem_and_id_agree(album):
+    run_command(*extract(album))
+    for path in (album / "features").glob("*.npz"):
+        shard = dict(np.load(path))
+        keys = [f"id:{json.loads(key)[0]}" for key in shard["keys"]]
+        np.savez(path, **shard | {"keys": keys})
+    assert run_command(*(flags := prepare(album)))["features"]["image"]["images"] == 35
+    rows = read_rows(album / "games")
+    rows[0]["image"]["file_name"] = "0001.png"
+    write_rows(album / "games", rows)
+    assert "no features for 0001.png" in command_error(*flags, "--out", album / "other")
 
 
 def test_missing_and_reshaped_photographs_are_named(album):
@@ -223,7 +297,7 @@ def test_generate_reads_colours_from_the_pixels(album):
         for turn in game.turns
         if turn.question.lower() == "is it red?"
     }
-    assert answers == {(0, 0), (1, 1), (2, 2), (3, 0), (4, 2)}  # Boxes 2 and 4 lie outside.
+    assert answers == {(0, 0), (1, 1), (2, 2), (3, 0)}  # The middle of box 2 lies outside.
 
 
 @pytest.mark.parametrize(

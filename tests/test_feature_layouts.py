@@ -16,10 +16,11 @@ from guesswhat_jax.errors import UsageError
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
 from input_pipeline.feature_files.opening import open_features
-from input_pipeline.feature_store import FeatureStore, write_store
+from input_pipeline.feature_store import FeatureStore
 from input_pipeline.games import write_games
 from input_pipeline.records import SPLITS, Candidate, Game, Scene, Turn
 from input_pipeline.regions import Candidates, Detections, ImageVectors, RegionSource
+from input_pipeline.store_writer import write_store
 
 
 class Image(NamedTuple):
@@ -213,7 +214,9 @@ def test_gdse_forks_keep_test_crops_apart_and_cover_only_successful_games(
 
     also_won = dataclasses.replace(lost, status="success")
     flags = prepare_flags(tmp_path, [won[:1], won[1:2], [also_won, won[2]]])
-    assert "1 images have no features" in command_error(*flags, *features, "--out", tmp_path / "b")
+    assert "no features for COCO_val2014_" in command_error(
+        *flags, *features, "--out", tmp_path / "b"
+    )
 
 
 def test_vlps_published_box_file_is_read_with_its_confidences(tmp_path):
@@ -269,7 +272,10 @@ def test_a_zero_shot_image_and_the_coco_image_of_its_number_keep_their_own_featu
     coco, other, _ = random_images()
     write_npz(tmp_path, [coco])
     write_npz(tmp_path, [other._replace(id=coco.id)], split="nd_test")
-    scenes = [coco.scene, dataclasses.replace(coco.scene, open_images_id="00ab")]
+    scenes = [
+        coco.scene,
+        dataclasses.replace(other.scene, image_id=str(coco.id), open_images_id="00ab"),
+    ]
     assert Detections(
         scenes, stored([tmp_path], [], tmp_path / "out"), "detections", 99, ""
     ).counts.tolist() == [10, 36]

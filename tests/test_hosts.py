@@ -12,6 +12,8 @@ import pytest
 from helpers import ROOT, read_rows, run_command
 
 from benchmarks.shrunken import TINY_EXPERIMENT
+from guesswhat_jax.api.runs import Run
+from guesswhat_jax.api.spiel_rounds import read_round
 from guesswhat_jax.commands.parser import parse
 
 EXPERIMENT = [
@@ -94,8 +96,10 @@ def test_two_hosts_log_what_one_does(study, pod, stage):
 
 @pytest.mark.slow
 def test_both_hosts_agree_with_one_on_spiels_games(study, pod):
-    for name in ("0001.npz", "0002.npz", "0002.json"):
-        alone, together = (folder / "spiel" / "rounds" / name for folder in (study, pod))
+    for number in (1, 2):
+        alone, together = (read_round(Run.open(f / "spiel"), number) for f in (study, pod))
+        np.testing.assert_equal(together, alone)
+        alone, together = (f / "spiel" / "rounds" / f"000{number}.json" for f in (study, pod))
         assert together.read_bytes() == alone.read_bytes()
 
 

@@ -1,7 +1,9 @@
 import json
 import logging
+import socket
 import threading
 from urllib.error import HTTPError
+from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
 import jax
@@ -123,6 +125,14 @@ def test_the_server_keeps_the_rules_and_its_secrets(page):
         assert call(page + path) == 404
     assert call(f"{page}games.jsonl", Host="elsewhere.example") == 400
     assert call(f"{page}games", "oracle", **{"Content-Type": "text/plain"}) == 415
+
+
+def test_a_huge_request_is_refused_before_its_body_is_read(page):
+    with socket.create_connection(("127.0.0.1", urlsplit(page).port), timeout=30) as connection:
+        connection.sendall(
+            b"POST /games HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 9999\r\n\r\n"
+        )
+        assert b" 413 " in connection.recv(99)
 
 
 def test_a_file_of_other_games_is_not_added_to(study):

@@ -86,7 +86,7 @@ def test_a_truncated_row_is_forgiven_only_beside_a_whole_one(tmp_path):
 
 def test_missing_features_stop_prepare_and_leave_nothing(tmp_path):
     error = command_error(*prepare_flags(tmp_path, [tsv_row(1), tsv_row(3)]))
-    assert "valid.jsonl: 1 images have no features: 2" in error
+    assert "valid.jsonl: no features for 2. Make them with" in error
     assert not list(tmp_path.glob("*data*"))
 
 
@@ -122,7 +122,7 @@ def test_a_zero_shot_image_never_takes_the_features_of_a_coco_image(tmp_path):
     flags = prepare_flags(tmp_path, map(tsv_row, (1, 2, 3)))
     image = {"id": 3, "width": 9, "height": 9, "open_images_id": "00ab"}
     write_rows(tmp_path / "test.jsonl", [game_record(image=image)])
-    assert "test.jsonl: 1 images have no features" in command_error(*flags)
+    assert "test.jsonl: no features for 3" in command_error(*flags)
 
 
 def test_games_come_back_exactly_and_tfds_opens_them(tmp_path, monkeypatch):

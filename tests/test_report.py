@@ -11,6 +11,8 @@ from PIL import Image
 from selenium.webdriver.support.select import Select
 
 import guesswhat_jax
+from guesswhat_jax.api.caveats import marked
+from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.scoring import score_guesses
 from guesswhat_jax.report.guesser_plots import System, guesser_plots
 from guesswhat_jax.report.tables import Estimate, Table
@@ -52,18 +54,22 @@ def test_figure_9_sets_encoders_side_by_side(study):
     assert b"$lxmert_^$" in plots["Figure 9"] and b"lxmert" not in plots["Figure 4"]
 
 
+def spiels_games(study):
+    return f"{marked('spiel', Run.open(study / 'spiel').spiel_round)}: new_games"
+
+
 def test_an_experiment_ends_with_a_report_of_its_own_numbers(study):
     results, beside = json.loads((study / "results.json").read_text()), study / "report_files"
     scores = list(csv.DictReader((beside / "scores.csv").read_text().splitlines()))
     assert len(scores) == sum(map(len, results["scores"].values()))
     for row in scores:
-        metrics = results["scores"][row["run"]][row["evaluation"]]
+        metrics = results["scores"][row["run"].split()[0]][row["evaluation"]]
         found = [float(row[key]) for key in ("score", "score low", "score high")]
         assert found == [metrics["accuracy"], *metrics["interval"]]
     pairs = csv.DictReader((beside / "paired_comparisons.csv").read_text().splitlines())
     gains = {(row["evaluation"], row["over"]): float(row["gain"]) for row in pairs}
     assert (
-        gains["spiel: new_games", "questioner: new_games"] == results["gameplay_gains"][0]["gain"]
+        gains[spiels_games(study), "questioner: new_games"] == results["gameplay_gains"][0]["gain"]
     )
     figures = {path.name.split("_")[1] for path in beside.glob("figure_*.pdf")}
     assert figures == set("245678")
@@ -77,7 +83,7 @@ def test_the_beliefs_are_the_agents_after_each_turn(study):
         str(row["id"]): row
         for row in read_rows(study / "evaluations/spiel/new_games/played_games.jsonl")
     }
-    game = embedded(study / "report.html")["games"]["spiel: new_games"][0]
+    game = embedded(study / "report.html")["games"][spiels_games(study)][0]
     record = records[game["id"]]
     assert len(game["beliefs"]) == len(record["qas"]) + 1 > 1
     for turns, shown in enumerate(game["beliefs"]):

@@ -1,18 +1,15 @@
-"""The same numbers from a checkpoint: in another place, batch, mesh or release."""
+"""The same numbers from a checkpoint: in another place, batch or mesh."""
 
 import json
 import logging
 import os
-import shutil
 import subprocess
 import sys
-import tarfile
 
 import jax
 import numpy as np
 import pytest
-from helpers import ROOT, ROUNDING, read_rows, run_command
-from ml_collections import ConfigDict
+from helpers import ROOT, read_rows, run_command
 
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.scoring import score_guesses
@@ -71,34 +68,3 @@ def test_nothing_compiles_after_the_first_rounds(study, tmp_path, caplog):
     compilations = [n for n, line in enumerate(caplog.messages) if line.startswith("Compiling")]
     assert compilations and max(compilations) < warm
     assert "step 48 of 48" in caplog.text
-
-
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    """A study that release 0.1.0 stored, with what it predicted."""
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(ROOT / "tests" / "stored" / "format_1.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
-
-
-@pytest.mark.parametrize(
-    "evaluation", ["oracle/test", "spiel/new_games", "vqa/test", "ensemble/test"]
-)
-def test_runs_and_data_of_format_1_predict_what_they_did(released, tmp_path, evaluation):
-    stage, title = evaluation.split("/")
-    evaluate(released / stage, tmp_path, *["--play"] * (title == "new_games"))
-    stored = read_rows(released / "evaluations" / evaluation / "predictions.jsonl")
-    for now, then in zip(read_rows(tmp_path / "predictions.jsonl"), stored, strict=True):
-        for key in then.keys() - {"member_probabilities"}:
-            assert now[key] == pytest.approx(then[key], abs=ROUNDING)
-
-
-@pytest.mark.slow
-def test_a_run_of_format_1_trains_on(released, tmp_path):
-    run = shutil.copytree(released / "spiel", tmp_path / "spiel")
-    before, config = read_rows(run / "metrics.jsonl"), ConfigDict(Run.open(run).config)
-    config.data, config.train.steps = str(released / "data"), 12
-    assert train(config, run)["steps"] == 12
-    assert read_rows(run / "metrics.jsonl")[: len(before)] == before
-    assert (run / "rounds" / "0003.npz").exists()

@@ -5,16 +5,26 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import command_error, read_rows, run_command, write_rows
+from helpers import command_error, instances, read_rows, run_command, write_rows
 from ml_collections import ConfigDict
 
+from guesswhat_jax.api.building import resolve
 from guesswhat_jax.api.curriculum import Curriculum
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.self_play import SelfPlay
+from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.api.spiel_scenes import playable_scenes
 from guesswhat_jax.api.training import train
+from guesswhat_jax.errors import UsageError
 from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
 from input_pipeline import tdiuc
 from input_pipeline.dataset import Dataset
+from input_pipeline.feature_files.source import FeatureSource, ImageRegions
+from input_pipeline.feature_store import FeatureStore
+from input_pipeline.image_names import ImageName
+from input_pipeline.records import SPLITS, Candidate, Scene
+from input_pipeline.regions import Candidates, RegionSource
+from input_pipeline.store_writer import write_store
 from input_pipeline.toy_scenes import toy_instances
 
 
@@ -72,7 +82,8 @@ def stage(study, **spiel):
     return run, run.dataset()
 
 
-def test_the_guesser_learns_from_played_games_and_the_generator_from_gold_ones(study):
+def test_the_guesser_learns_from_played_games_and_the_generator_from_gold_ones(study, monkeypatch):
+    monkeypatch.setattr(SelfPlay, "play_round", lambda *_: None)  # The stored round serves.
     run, dataset = stage(study)
     gold = {
         tuple(run.tokenizer.pieces(turn.question))
@@ -119,7 +130,43 @@ def test_tdiucs_other_images_are_played_on_their_detections(study, monkeypatch):
         10,
     )
     last, store = self_play.scenes[-1], dataset.regions.stores["detections"]
-    assert len(last.objects) == store.regions.counts[store.rows([last], "")]
+    (row,) = store.rows([last], "")
+    detected = store.arrays["boxes"][store.regions.starts[row] :][: store.regions.counts[row]]
+    assert 2 <= len(last.objects) <= dataset.manifest["splits"]["train"]["most_objects"]
+    assert {c.box[:2] for c in last.objects} <= {tuple(box[:2]) for box in detected.tolist()}
+
+
+def test_detections_that_become_objects_are_distinct_and_few(tmp_path):
+    rng = np.random.default_rng(0)
+    corners = np.repeat(rng.uniform(0, 0.7, (12, 2)), 3, 0) + rng.uniform(0, 0.02, (36, 2))
+    boxes, none = np.hstack([corners, corners + 0.2]), np.zeros((36, 0))
+    image = ImageRegions("", ImageName("1"), boxes, np.ones((36, 2)), none, none)
+    entry = write_store(tmp_path / "store", FeatureSource("", 0, lambda: iter([image])))
+    store, expected = FeatureStore(tmp_path / "store", entry), []
+    for number, box in enumerate(boxes):
+        shared = [np.maximum(0.2 - abs(box - boxes[n])[:2], 0).prod() for n in expected]
+        if all(area / (0.08 - area) <= 0.5 for area in shared):
+            expected.append(number)
+    for limit in (20, 5):
+        (scene,) = store.with_detected_objects([Scene("1", 1, 1, ())], limit, 0.5, "")
+        assert [c.id for c in scene.objects] == [f"detection {n}" for n in expected[:limit]]
+    assert 5 < len(expected) <= 12
+
+
+def test_images_without_gold_boxes_take_their_detections_beside_features_of_gold_boxes(tmp_path):
+    def store(role, *images):
+        box, none = np.float32([[0, 0, 0.5, 0.5]]), np.zeros((1, 0))
+        rows = [
+            ImageRegions("", ImageName(i), box, np.full((1, 1), v), none, none) for i, v in images
+        ]
+        entry = write_store(tmp_path / role, FeatureSource("", 0, lambda: iter(rows)))
+        return role, FeatureStore(tmp_path / role, entry)
+
+    stores = dict([store("candidates", ("1", 10)), store("detections", ("1", 1), ("2", 2))])
+    gold = Scene("1", 80, 80, (Candidate("a", "dog", 1, (0, 0, 40, 40)),))
+    scenes = [*stores["detections"].with_detected_objects([Scene("2", 1, 1, ())], 9, 0.5, ""), gold]
+    batch = Candidates(scenes, RegionSource(["dog"], stores), "").gather(np.arange(2), 1)
+    assert batch["features"].ravel().tolist() == [2, 10]
 
 
 def test_the_oracle_stays_fixed_and_selection_is_on_validation_gameplay(study):
@@ -155,6 +202,64 @@ def test_the_buffer_survives_a_restart(study, tmp_path, keep_second_round):
     for name in ("metrics.jsonl", "rounds/0002.npz", "rounds/0002.json"):
         assert (folder / name).read_bytes() == (study / "spiel" / name).read_bytes()
     assert json.loads((folder / "rounds" / "0002.json").read_text())["buffer"] > 16
+
+
+def test_a_fresh_start_plays_its_own_rounds(study, tmp_path):
+    folder = shutil.copytree(study / "spiel", tmp_path / "spiel")
+    shutil.rmtree(folder / "checkpoints")
+    (folder / "summary.json").unlink()
+    config = Run.open(folder).config
+    config.seed, config.train.steps = 7, 4
+    for place in (folder, tmp_path / "elsewhere"):
+        train(config, place)
+    here, elsewhere = (
+        {p.name: p.read_bytes() for p in f.glob("rounds/*")} for f in (folder, place)
+    )
+    assert here == elsewhere
+    assert here["0001.npz"] != (study / "spiel" / "rounds" / "0001.npz").read_bytes()
+
+
+@pytest.mark.parametrize("fault", ["is missing", "is of another run"])
+def test_a_round_is_never_replayed_with_later_weights(study, tmp_path, fault):
+    config = Run.open(study / "spiel").config
+    config.seed, config.train.steps = 7, 2
+    train(config, tmp_path)
+    (tmp_path / "rounds" / "0001.npz").unlink()
+    if fault == "is of another run":
+        shutil.copy(study / "spiel" / "rounds" / "0001.npz", tmp_path / "rounds")
+    config.train.steps = 4
+    with pytest.raises(UsageError, match=f"0001.npz {fault}"):
+        train(config, tmp_path)
+
+
+def test_exports_that_restart_their_ids_lose_no_training_image(study, tmp_path):
+    flags = []
+    for split in SPLITS:
+        scenes = write_rows(
+            tmp_path / "scenes", [instances((n, f"{split}_{n}.png") for n in (0, 1))]
+        )
+        run_command("generate", "--scenes", scenes, "--out", tmp_path / split)
+        flags += [f"--{split}", tmp_path / split]
+    run_command("prepare", *flags, "--out", tmp_path / "data")
+    extra = write_rows(tmp_path / "extra", [instances([(0, "new.png"), (9, "test_1.png")])])
+    run, _ = stage(study, extra_scenes=[str(extra)])
+    scenes, _ = playable_scenes(run, Dataset(tmp_path / "data"))
+    assert [scene.file_name for scene in scenes] == ["train_0.png", "train_1.png", "new.png"]
+
+
+@pytest.mark.parametrize("proportions", [None, "dialogues"])
+def test_by_default_an_epoch_shows_the_generator_every_turn(study, proportions):
+    run = Run.open(study / "questioner")
+    config = load_config("questioner", [f"train.proportions={proportions}"] * bool(proportions))
+    resolve(config, None)
+    run.config.train.update(proportions=config.train.proportions, batch_size=4)
+    games = [game for game in run.dataset().games("train") if game.status == "success"]
+    turns = sum(min(len(game.turns) + 1, 6 + (len(game.turns) == 6)) for game in games)
+    asks = len(games) if proportions else turns
+    curriculum = Curriculum(run, run.dataset())
+    assert curriculum.examples_per_epoch == len(games) + asks
+    drawn = [objective for objective, _, _ in curriculum.steps(range(1), 0, 400, None)]
+    assert drawn.count("ask") / 400 == pytest.approx(asks / (asks + len(games)), abs=0.06)
 
 
 def test_spiel_takes_one_member(tmp_path):

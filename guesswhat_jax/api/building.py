@@ -27,6 +27,8 @@ def resolve(config: ConfigDict, origin: ConfigDict | None) -> None:
         config.train.precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     if config.train.length_buckets is None:
         config.train.length_buckets = 12 if config.model.get("encoder", "").endswith("lstm") else 4
+    if config.train.get("proportions", "") is None:
+        config.train.proportions = "examples"
     inherited: Mapping[str, Any] | None = origin.model if origin else None
     recipe_of(config).resolve(config, inherited)
 

@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.runs import Run
-from guesswhat_jax.api.selection import encode
+from guesswhat_jax.api.selection import encode, training_games
 from guesswhat_jax.api.self_play import SelfPlay
 from guesswhat_jax.api.validation import Validation
 from guesswhat_jax.errors import UsageError
@@ -16,7 +16,6 @@ from guesswhat_jax.training.loop import Steps
 from guesswhat_jax.training.mesh import Devices
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
-from input_pipeline.games import select
 
 
 class Lesson(Protocol):
@@ -58,9 +57,7 @@ class Curriculum:
 
     def __init__(self, run: Run, dataset: Dataset) -> None:
         config = self._config = run.config
-        mixed = config.task == "spiel" and config.spiel.variant == "gm"
-        statuses = ["success", "failure"] if mixed else ["success"]
-        games, filtered = select(dataset.games("train"), statuses, config.get("most_turns"))
+        games, filtered = training_games(config, dataset)
         if not any(game.turns for game in games):
             raise UsageError(f"{dataset.folder} has no successful training dialogues")
         encoded = encode(games, run, run.regions(dataset.folder), dataset.folder)
@@ -77,8 +74,10 @@ class Curriculum:
                 "guess": encoded.guessing(),
                 "ask": encoded.asking(config.train.generator_loss),
             }
-            self.examples_per_epoch = 2 * len(games)  # Proportions count dialogues, not turns.
-        self._examples, self._dialogues = examples, len(games)
+            by_turns = config.train.proportions == "examples"
+            self._asks_per_epoch = len(examples["ask"]) if by_turns else len(games)
+            self.examples_per_epoch = len(games) + self._asks_per_epoch
+        self._examples = examples
         self._shapes = {
             name: plan_shapes(each, config.train.length_buckets) for name, each in examples.items()
         }
@@ -93,9 +92,11 @@ class Curriculum:
         config, examples, spiel_round = self._config, self._examples, 0
         if self._self_play:
             spiel_round = start // config.train.validate_every + 1
-            examples = examples | {"guess": self._self_play.guesser_examples(spiel_round, params)}
             steps_before = (spiel_round - 1) * config.train.validate_every
             start, stop = start - steps_before, stop - steps_before
+            if not start:  # Later in a round, the weights that played it are gone.
+                self._self_play.play_round(spiel_round, params)
+            examples = examples | {"guess": self._self_play.guesser_examples(spiel_round)}
         weights = self._weights(examples)
         objectives = {
             name: Objective(each, weights[name], self._shapes[name])
@@ -111,5 +112,5 @@ class Curriculum:
             return dict.fromkeys(examples, 1)
         share = self._config.train.guesser_share
         if share is None or not len(examples["guess"]):
-            return {"guess": len(examples["guess"]), "ask": self._dialogues}
+            return {"guess": len(examples["guess"]), "ask": self._asks_per_epoch}
         return {"guess": share, "ask": 1 - share}

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from guesswhat_jax.api import scoring
+from guesswhat_jax.api import scoring, training_images
+from guesswhat_jax.api.caveats import caveats
+from guesswhat_jax.api.evaluation_files import PLAYED, evaluation_outputs, file_contents, file_names
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.gameplay import evaluate_play
 from guesswhat_jax.api.request import Request
@@ -15,20 +17,19 @@ from guesswhat_jax.api.selection import encode, sample
 from guesswhat_jax.api.transfer_evaluation import evaluate_transfer
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training.hosts import on_first_host
-from input_pipeline import files
 from input_pipeline.dataset import games_checksum
-from input_pipeline.games import read_games, select, write_games
+from input_pipeline.games import read_games, select
+from input_pipeline.image_names import distinct
 from input_pipeline.locations import resolved
 from input_pipeline.records import STATUSES, Game
 
 logger = logging.getLogger(__name__)
 
-METRICS, PREDICTIONS, PLAYED = "metrics.json", "predictions.jsonl", "played_games.jsonl"
-OFFICIAL_ANSWERS = "predictions.json"
 
-
-def evaluate(workdir: Path, out: Path, request: Request) -> dict[str, Any]:
-    """Returns what it writes to `metrics.json`."""
+def evaluate(
+    workdir: Path, out: Path, request: Request, stamp: str | None = None
+) -> dict[str, Any]:
+    """Returns what it writes to `metrics.json`. An experiment finds it again by its `stamp`."""
     run = Run.open(workdir)
     _check(run, request, out)
     source = request.games.name if request.games else f"the {request.chosen_split} split"
@@ -36,20 +37,14 @@ def evaluate(workdir: Path, out: Path, request: Request) -> dict[str, Any]:
     transfers = run.config.task in ("vqa", "probe")
     scored, protocol = (evaluate_transfer if transfers else _evaluate_games)(run, request)
     protocol |= {"regions": run.record["regions"], "run": run.identity, "seed": request.seed}
+    if run.spiel_round is not None:
+        protocol["spiel_round"] = run.spiel_round
     metrics = scored.metrics | {"protocol": protocol}
-    _write(out, metrics, scored)
+    spare = [PLAYED] if _reads(request, out / PLAYED) else []
+    on_first_host(evaluation_outputs(out).replace)(file_contents(metrics, scored), stamp, spare)
+    for caveat in caveats(protocol) if not stamp else ():  # An experiment says them at its end.
+        logger.warning("%s: %s", workdir.name, caveat)
     return metrics
-
-
-@on_first_host
-def _write(out: Path, metrics: dict[str, Any], scored: scoring.Scored) -> None:
-    (out / METRICS).unlink(missing_ok=True)  # Written last, so that it vouches for the others.
-    files.write_json_lines(out / PREDICTIONS, scored.predictions)
-    if scored.played:
-        write_games(out / PLAYED, scored.played)
-    if metrics["task"] == "vqa":
-        files.write_json_lines(out / OFFICIAL_ANSWERS, [scored.predictions])
-    files.write_json(out / METRICS, metrics)
 
 
 def _evaluate_games(run: Run, request: Request) -> tuple[scoring.Scored, dict[str, Any]]:
@@ -57,6 +52,7 @@ def _evaluate_games(run: Run, request: Request) -> tuple[scoring.Scored, dict[st
         raise UsageError("--labels goes with a VQA or probe run")
     games, origin, protocol = _choose_games(run, request)
     encoded = encode(games, run, run.regions(request.data), origin)
+    protocol["seen_in_training"] = training_images.overlap(run, games, request.data)
     if isinstance(encoded, EncodedGames) and request.play:
         scored, rules = evaluate_play(run, encoded, request, origin)
         return scored, protocol | rules
@@ -75,11 +71,16 @@ def _check(run: Run, request: Request, out: Path) -> None:
         raise UsageError(f"{run.folder} asks no questions: --play takes a Questioner's run")
     if request.max_turns is not None and not 0 <= request.max_turns <= run.model.max_turns:
         raise UsageError(f"--max_turns must be from 0 to this model's {run.model.max_turns}")
-    written = [METRICS, PREDICTIONS, *[PLAYED] * request.play]
-    if request.games and resolved(request.games) in [resolved(out / name) for name in written]:
+    written = file_names(run.config.task, request.play)
+    if any(_reads(request, out / name) for name in written):
         raise UsageError(f"--out {out} would overwrite {request.games}")
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file, not a folder")
+    evaluation_outputs(out).require_free(written)
+
+
+def _reads(request: Request, path: Path) -> bool:
+    return bool(request.games and resolved(request.games) == resolved(path))
 
 
 def _choose_games(run: Run, request: Request) -> tuple[list[Game], Path, dict[str, Any]]:
@@ -108,9 +109,12 @@ def _choose_games(run: Run, request: Request) -> tuple[list[Game], Path, dict[st
 
 def _with_new_objects(games: Sequence[Game], seed: int) -> list[Game]:
     """One game for each image, with a target drawn uniformly."""
-    by_image: dict[str, Game] = {}
-    for game in games:
-        if (image := game.scene.identity) not in by_image:
-            target = random.Random(f"{seed} {image}").randrange(len(game.scene.objects))
-            by_image[image] = Game(game.id, game.scene, target)
-    return list(by_image.values())
+    first = {game.scene.image: game for game in reversed(games)}
+    return [
+        Game(
+            game.id,
+            game.scene,
+            random.Random(f"{seed} {game.scene.listed_id}").randrange(len(game.scene.objects)),
+        )
+        for game in map(first.__getitem__, distinct(game.scene.image for game in games))
+    ]

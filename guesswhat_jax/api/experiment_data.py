@@ -1,11 +1,14 @@
 """The prepared dataset of an experiment: the user's own, or one of scripted games."""
 
+import functools
 import logging
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.generation import generate
+from guesswhat_jax.api.outputs import json_with
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training.hosts import on_first_host
 from input_pipeline import files
@@ -21,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 HELD_OUT = Path("games", "held_out_phrasings.jsonl.gz")  # On the validation scenes.
 TOY_QUESTIONS = Path("games", "questions")
+_RECIPE = Path("games", "recipe.json")
 
 
 def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
@@ -47,31 +51,24 @@ def _make_scripted_dataset(config: ConfigDict, workdir: Path) -> None:
         if built_in
         else [files.checksum(path) for path in scenes.values()],
     }
-    recipe_file, games = (
-        workdir / "games" / "recipe.json",
-        {split: workdir / "games" / f"{split}.jsonl.gz" for split in SPLITS},
-    )
-    if (workdir / "data" / MANIFEST).exists():
-        made = files.read_json(recipe_file)
-        if changed := [key for key in recipe if made[key] != recipe[key]]:
-            raise UsageError(
-                f"{workdir} was started with other {' and '.join(changed)}: use a new folder"
-            )
+    if keep_crowds := config.get("keep_crowds", False):
+        recipe["keep_crowds"] = True
+    if _is_made(workdir, recipe):
         return
-    if any((workdir / "games").glob("[!.]*")) and not recipe_file.exists():
-        raise UsageError(f"{workdir} is not an experiment, and its games would be overwritten")
 
     logger.info("writing scripted games")
-    files.write_json(recipe_file, recipe)
+    files.write_json(workdir / _RECIPE, recipe)
     if built_in:
         _write_built_in(config, scenes)
+    games = {split: workdir / "games" / f"{split}.jsonl.gz" for split in SPLITS}
     for path in (*games.values(), workdir / HELD_OUT):
         path.unlink(missing_ok=True)  # Of a start that did not get as far as the dataset.
     if is_remote(workdir):
         remove_folder(workdir / "data")  # An upload that was cut short.
+    write_games = functools.partial(generate, seed=config.seed, keep_crowds=keep_crowds)
     for split in SPLITS:
-        generate(scenes[split], games[split], config.games_per_image[split], config.seed, "train")
-    generate(scenes["valid"], workdir / HELD_OUT, 1, config.seed, "held_out")
+        write_games(scenes[split], games[split], config.games_per_image[split], phrasings="train")
+    write_games(scenes["valid"], workdir / HELD_OUT, 1, phrasings="held_out")
     features = {}
     if built_in:
         by_split = {split: read_instances(path).scenes for split, path in scenes.items()}
@@ -80,6 +77,37 @@ def _make_scripted_dataset(config: ConfigDict, workdir: Path) -> None:
             write_toy_questions(workdir / TOY_QUESTIONS, split, by_split[split])
     logger.info("preparing the dataset")
     prepare(games, lambda _: features, workdir / "data")
+    files.write_json(workdir / _RECIPE, recipe | {"written": _written(workdir)})
+
+
+def _is_made(workdir: Path, recipe: dict[str, Any]) -> bool:
+    """Refuses a folder whose games are the user's, were made another way, or have been changed."""
+    if not (made := json_with(workdir / _RECIPE, "seed", "games_per_image", "scenes")):
+        for name in ("games", "data"):
+            if any((workdir / name).glob("[!.]*")):
+                raise UsageError(
+                    f"{workdir} is not an experiment, and its {name} would be overwritten"
+                )
+        return False
+    written, has_data = made.pop("written", {}), (workdir / "data" / MANIFEST).exists()
+    changed = [key for key in made | recipe if made.get(key) != recipe.get(key)]
+    if changed and (written or has_data):
+        raise UsageError(
+            f"{workdir} was started with other {' and '.join(changed)}: use a new folder"
+        )
+    for key, path in (("data", workdir / "data" / MANIFEST), ("held_out", workdir / HELD_OUT)):
+        if has_data and key in written and written[key] != _written(workdir)[key]:
+            raise UsageError(f"{path} has changed: remove {workdir / 'data'} to make it again")
+    return has_data
+
+
+def _written(workdir: Path) -> dict[str, object]:
+    """Of what the experiment makes for itself, and that no stage keeps a checksum of."""
+    held_out = workdir / HELD_OUT
+    return {
+        "data": Dataset(workdir / "data").fingerprint,
+        "held_out": held_out.exists() and files.checksum(held_out),
+    }
 
 
 def _find_scenes(folder: str) -> dict[str, Path]:

@@ -19,20 +19,26 @@ from guesswhat_jax.training.mesh import Devices
 from input_pipeline import files
 from input_pipeline.errors import InputError
 from input_pipeline.feature_files import extracted
+from input_pipeline.image_names import ImageName
 from input_pipeline.photo_boxes import Photograph, find_photographs
-from input_pipeline.photographs import central_square, open_photograph, region
+from input_pipeline.photographs import central_square, region
 
 _PHOTOGRAPHS_PER_SHARD = 32
 _CROPS_PER_DEVICE = 16
 
 
 def extract(
-    scenes: Sequence[Path], images: Path, out: Path, model: str, crop_size: int
+    scenes: Sequence[Path],
+    images: Path,
+    out: Path,
+    model: str,
+    crop_size: int,
+    keep_crowds: bool = False,
 ) -> dict[str, Any]:
-    """Resumes if `out` holds part of the same extraction. Returns its description."""
+    """Does only what `out` lacks or has from older photographs. Returns its description."""
     if not 32 <= crop_size <= 1024:
         raise UsageError("--crop_size must be from 32 to 1024")
-    photographs = find_photographs(scenes, images)
+    photographs = find_photographs(scenes, images, keep_crowds)
     if not photographs:
         raise InputError(scenes[0], "no image has boxes to extract")
     config, params = load_resnet(model)
@@ -52,27 +58,32 @@ def extract(
             "candidates": sum(len(photograph.candidates) for photograph in photographs),
             "detections": sum(len(photograph.detections) for photograph in photographs),
         },
-        "inputs": files.digest(
-            [[p.key, p.annotated_size, p.candidates, p.detections] for p in photographs]
-        ),
+        "inputs": files.digest([[p.name, p.candidates, p.detections] for p in photographs]),
     }
     with only_writer(out):
         _claim(out, description)
         encode = _encoder(config, params)
-        unwritten = [n for n in range(len(shards)) if not extracted.shard_path(out, n).exists()]
+        checksums = [files.digest([files.checksum(p.path) for p in shard]) for shard in shards]
+        paths = [extracted.shard_path(out, number) for number in range(len(shards))]
+        unwritten = [n for n, path in enumerate(paths) if extracted.made_from(path) != checksums[n]]
+        for number in unwritten:  # So that an interruption leaves no stale shard to be prepared.
+            paths[number].unlink(missing_ok=True)
         left = sum(len(shards[number]) for number in unwritten)
         with tqdm(
             total=len(photographs), initial=len(photographs) - left, unit=" photographs"
         ) as bar:
             for number in unwritten:
-                _extract_shard(shards[number], crop_size, encode, extracted.shard_path(out, number))
+                rows, boxes, crops = _crops(shards[number], crop_size)
+                extracted.write_shard(paths[number], rows, boxes, encode(crops), checksums[number])
                 bar.update(len(shards[number]))
     return description
 
 
 def _claim(out: Path, description: dict[str, Any]) -> None:
-    if (out / extracted.DESCRIPTION).exists():
+    if extracted.is_extraction(out):
         earlier = files.read_json(out / extracted.DESCRIPTION)
+        if earlier["format_version"] != extracted.FORMAT_VERSION:
+            raise UsageError(f"{out} is from another release: extract into a new folder")
         if any(earlier.get(key) != description[key] for key in ("source", "inputs")):
             raise UsageError(f"{out} holds features of other photographs, boxes or weights")
     elif any(not path.name.startswith(".") for path in out.iterdir()):
@@ -106,21 +117,19 @@ def resnet_features(config: ResNetConfig, params: Params, pixels: jax.Array) -> 
     return bind(config, params)(pixels)
 
 
-def _extract_shard(
-    photographs: Sequence[Photograph],
-    size: int,
-    encode: Callable[[np.ndarray], np.ndarray],
-    path: Path,
-) -> None:
+def _crops(
+    photographs: Sequence[Photograph], size: int
+) -> tuple[list[tuple[ImageName, str]], np.ndarray, np.ndarray]:
+    """Each box's image and role, its corners as fractions, and its pixels."""
     rows, boxes, crops = [], [], []
     for photograph in photographs:
-        image = open_photograph(photograph.path, photograph.annotated_size)
-        width, height = photograph.annotated_size or image.size
+        image = photograph.open()
+        width, height = photograph.name.size or image.size
         by_role = [(0.0, 0.0, width, height)], photograph.candidates, photograph.detections
         for role, pixel_boxes in zip(extracted.ROLES, by_role, strict=True):
             for x, y, w, h in pixel_boxes:
                 corners = x / width, y / height, (x + w) / width, (y + h) / height
-                rows.append((photograph.key, role))
+                rows.append((photograph.name, role))
                 boxes.append(corners)
                 crops.append(central_square(region(image, corners), size))
-    extracted.write_shard(path, rows, np.array(boxes, np.float32), encode(np.stack(crops)))
+    return rows, np.array(boxes, np.float32), np.stack(crops)

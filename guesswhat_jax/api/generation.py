@@ -10,9 +10,8 @@ from tqdm import tqdm
 from guesswhat_jax.errors import UsageError
 from input_pipeline.coco import Instances, read_instances
 from input_pipeline.errors import InputError, some_of
-from input_pipeline.feature_files.source import scene_keys
 from input_pipeline.games import write_games
-from input_pipeline.photo_boxes import find_photographs
+from input_pipeline.photo_folder import photograph_files
 from input_pipeline.photographs import open_photograph
 from input_pipeline.pixel_colours import with_colours
 from input_pipeline.records import Game, Scene, label
@@ -28,6 +27,7 @@ def generate(
     images: Path | None = None,
     unseen: Sequence[str] = (),
     images_with: str | None = None,
+    keep_crowds: bool = False,
 ) -> dict[str, Any]:
     """With a folder of `images`, colours are read from their pixels.
 
@@ -38,21 +38,12 @@ def generate(
     if out.exists() and (out.is_dir() or out.stat().st_size):
         # It may hold the only copy of real games.
         raise InputError(out, "this already exists: remove it, or choose another name")
-    instances = read_instances(scenes)
+    instances = read_instances(scenes, keep_crowds=keep_crowds)
     if unseen or images_with:
         _keep_by_unseen(instances, scenes, unseen, images_with)
-    if not instances.scenes:
-        raise InputError(scenes, f"no image is left to play on: {instances.skipped}")
+    instances.playable(scenes)
     if images:
-        paths = {
-            photograph.key: photograph.path for photograph in find_photographs([scenes], images)
-        }
-        instances.scenes[:] = [
-            with_colours(
-                scene, open_photograph(paths[scene_keys(scene)[0]], (scene.width, scene.height))
-            )
-            for scene in tqdm(instances.scenes, "colours", disable=None, leave=False)
-        ]
+        _add_colours(instances, images)
     statuses = Counter[str]()
 
     def counted() -> Iterator[Game]:
@@ -87,3 +78,11 @@ def _keep_by_unseen(
     kept = [scene for scene in instances.scenes if kind(scene) == images_with]
     instances.skipped["images_of_the_other_kinds"] = len(instances.scenes) - len(kept)
     instances.scenes[:] = kept
+
+
+def _add_colours(instances: Instances, images: Path) -> None:
+    paths = photograph_files(images, [scene.image for scene in instances.scenes])
+    for number, scene in enumerate(tqdm(instances.scenes, "colours", disable=None, leave=False)):
+        boxes = [c.box for c in scene.objects] + instances.boxes_outside.get(scene.image_id, [])
+        photograph = open_photograph(paths[scene.image], scene.image.size, boxes)
+        instances.scenes[number] = with_colours(scene, photograph)

@@ -1,9 +1,10 @@
 """The SPIEL paper's four tables, from an experiment's scores."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from guesswhat_jax.api.caveats import marked
 from guesswhat_jax.metrics.attributes import grolla
 
 Row = dict[str, Any]
@@ -21,6 +22,12 @@ _SYSTEMS = {
     "VLP-SL": _Stages("questioner", "probe_questioner", "vqa_questioner"),
     "SPIEL-gs": _Stages("spiel", "probe", "vqa"),
     "SPIEL-gm": _Stages("spiel_gm", "probe_spiel_gm", "vqa_spiel_gm"),
+}
+_TITLES = {
+    "Table 1: CompGuessWhat?!": ("questioner", "probe"),
+    "Table 2: TDIUC, chosen types": ("questioner", "vqa"),
+    "Table 3: the guesser on given dialogues": ("questioner",),
+    "Table 4: TDIUC": ("questioner", "vqa"),
 }
 _GROLLA_COLUMNS = ("gameplay", "A", "SO", "AS", "L", "ND", "OD", "GroLLA")
 _VQA_COLUMNS = ("positional_reasoning", "counting", "object_presence", "utility_affordance",
@@ -53,11 +60,14 @@ _TDIUC = 538_868
 
 
 def paper_tables(
-    scores: Mapping[str, Any], test_split: Mapping[str, Any], shown: _Shown = operator.getitem
+    scores: Mapping[str, Any],
+    test_split: Mapping[str, Any],
+    spiel_rounds: Mapping[str, int | None],
+    shown: _Shown = operator.getitem,
 ) -> dict[str, dict[str, Row]]:
     """Rows by system, under each title. A table or a cell that lacks its data is left empty.
 
-    `shown` makes the cell of a score that has an interval.
+    `spiel_rounds` is by stage, and `shown` makes the cell of a score that has an interval.
     """
 
     def cell(score: Mapping[str, Any] | None, key: str = "accuracy") -> Any:
@@ -91,21 +101,29 @@ def paper_tables(
             evaluation = _beside(evaluation, _GROLLA_COLUMNS, PUBLISHED_GROLLA)
         if found("vqa", "test", "count") == _TDIUC:
             answering = _beside(answering, _VQA_COLUMNS, PUBLISHED_VQA)
-    tables = {
-        "Table 1: CompGuessWhat?!": evaluation,
-        "Table 2: TDIUC, chosen types": {
-            s: {c: row[c] for c in _TABLE_2_COLUMNS} for s, row in answering.items()
-        },
-        "Table 3: the guesser on given dialogues": guessers,
-        "Table 4: TDIUC": answering,
-    }
+    chosen = {s: {c: row[c] for c in _TABLE_2_COLUMNS} for s, row in answering.items()}
+
+    def named(system: str) -> str:
+        kept = [spiel_rounds.get(stage) for stage in _SYSTEMS.get(system, ())]
+        return marked(system, 0 if 0 in kept else None)
+
     return {
-        title: {system: row for system, row in rows.items() if _has_any(row)}
-        for title, rows in tables.items()
+        title: {named(system): row for system, row in rows.items() if _has_any(row)}
+        for title, rows in zip(_TITLES, (evaluation, chosen, guessers, answering), strict=True)
     }
 
 
-def as_markdown(tables: Mapping[str, Mapping[str, Row]]) -> list[str]:
+def stages_behind(title: str) -> Iterator[str]:
+    """Those whose training a table's scores depend on."""
+    for stages in _SYSTEMS.values():
+        yield from (getattr(stages, part) for part in _TITLES[title])
+    if "probe" in _TITLES[title]:  # Only this table has gameplay.
+        yield "oracle"
+
+
+def as_markdown(
+    tables: Mapping[str, Mapping[str, Row]], differences: Mapping[str, Sequence[str]]
+) -> list[str]:
     lines = []
     for title, rows in tables.items():
         lines += [f"## {title}", ""]
@@ -117,6 +135,8 @@ def as_markdown(tables: Mapping[str, Mapping[str, Row]]) -> list[str]:
         for system, row in rows.items():
             cells = ["" if value is None else f"{value:.1f}" for value in row.values()]
             lines.append(f"| {system} | {' | '.join(cells)} |")
+        if differences[title]:
+            lines += ["", "Unlike in the paper:", "", *(f"- {each}" for each in differences[title])]
         lines.append("")
     return lines
 

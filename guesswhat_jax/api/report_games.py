@@ -68,7 +68,7 @@ def _believer(evaluation: Evaluation, runs: Sequence[Run]) -> Believer:
 
     def named(key: str, among: Sequence[Run]) -> Run:
         for other in among:
-            if other.identity == protocol[key]:
+            if other.is_known_as(protocol[key]):
                 return other
         raise UsageError(f"the {key} is not among the runs")
 

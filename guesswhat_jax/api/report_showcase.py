@@ -26,18 +26,23 @@ def showcase(evaluations: Sequence[Evaluation], runs: Sequence[Run]) -> dict[str
     answered = _answers_by_image(vqa) if vqa else {}
     row, game = min(
         enumerate(played.games),
-        key=lambda each: (each[1].scene.identity not in answered, each[1].status != "success"),
+        key=lambda each: (_number(each[1]) not in answered, each[1].status != "success"),
     )
     if not (shown := with_beliefs(played, runs, [row])):
         return None
-    answers = answered.get(game.scene.identity, [])[:_MOST_QUESTIONS]
-    sources = ", ".join(each.name for each in (played, probe, vqa) if each)
+    answers = answered.get(_number(game), [])[:_MOST_QUESTIONS]
+    sources = ", ".join(each.label for each in (played, probe, vqa) if each)
     return {
         "game": shown[0],
         "note": f"From {sources}. A won game is preferred, so it is no fair sample.",
         "attributes": _attributes(probe.run, game) if probe else "These need a probe's run.",
         "answers": answers and Table("", ("question", "predicted", "true"), answers),
     }
+
+
+def _number(game: Game) -> str:
+    """By which a file of questions names the game's image."""
+    return game.scene.image.id
 
 
 def _attributes(probe: Run, game: Game) -> str:
@@ -51,7 +56,7 @@ def _descendant(evaluations: Sequence[Evaluation], task: str, origin: Run) -> Ev
     """Of a run that started from `origin`, or failing that of any run of the task."""
     return min(
         (each for each in evaluations if each.metrics["task"] == task),
-        key=lambda each: each.run.record["inputs"]["init.run"] != origin.identity,
+        key=lambda each: not origin.is_known_as(each.run.record["inputs"]["init.run"]),
         default=None,
     )
 

@@ -2,22 +2,28 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from guesswhat_jax.api.evaluation import METRICS, PLAYED, PREDICTIONS, evaluate
+from guesswhat_jax.api.caveats import marked
+from guesswhat_jax.api.evaluation import evaluate
+from guesswhat_jax.api.evaluation_files import (
+    METRICS,
+    PLAYED,
+    PREDICTIONS,
+    is_an_experiments,
+    stored_metrics,
+)
+from guesswhat_jax.api.outputs import json_with
 from guesswhat_jax.api.request import Request
-from guesswhat_jax.api.runs import ORACLE, RECORD, Run
+from guesswhat_jax.api.runs import ANSWER_MODEL, ORACLE, RECORD, Run, is_run
 from guesswhat_jax.errors import UsageError
 from input_pipeline import files
 from input_pipeline.errors import InputError
 from input_pipeline.games import read_games
 from input_pipeline.locations import resolved
 from input_pipeline.records import Game
-
-logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,9 +32,13 @@ class Evaluation:
     run: Run
     folder: Path
 
+    @functools.cached_property
+    def label(self) -> str:
+        return marked(self.name, self.run.spiel_round)
+
     @property
     def title(self) -> str:
-        return f"{self.name}: {self.folder.name}"
+        return f"{self.label}: {self.folder.name}"
 
     @functools.cached_property
     def metrics(self) -> dict[str, Any]:
@@ -85,15 +95,17 @@ def find_evaluations(
     runs: dict[str, Run], given: Sequence[Path], scratch: Path
 ) -> list[Evaluation]:
     """An experiment's own, and the `given` ones. A run that has neither is evaluated now."""
-    identities = {run.identity for run in runs.values()}
+    of_run = {name: [f for f in given if _is_of(f, run)] for name, run in runs.items()}
     for folder in given:
-        if _evaluated_run(folder) not in identities:
+        if not any(folder in folders for folders in of_run.values()):
+            files.read_json(folder / METRICS)  # Says what is wrong, if it cannot be read.
             raise InputError(folder, "not an evaluation of any of these runs' best checkpoints")
     evaluations = []
     for number, (name, run) in enumerate(runs.items()):
         beside = (run.folder.parent / "evaluations" / run.folder.name).glob(f"*/{METRICS}")
         stored = sorted((path.parent for path in beside), key=lambda f: (f.name != "test", f.name))
-        folders = [f for f in dict.fromkeys([*stored, *given]) if _evaluated_run(f) == run.identity]
+        current = [f for f in stored if _is_of(f, run) and not _is_outdated(f, run)]
+        folders = list({resolved(f): f for f in [*current, *of_run[name]]}.values())
         if not folders and run.folder.name != "answer_model":
             folders = list(_evaluate(run, scratch / str(number)))
         evaluations += [Evaluation(name, run, folder) for folder in folders]
@@ -105,18 +117,26 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
 
 
 def _stages(folder: Path) -> list[Path]:
-    if (folder / RECORD).exists():
+    if is_run(folder):
         return [folder]
-    stages = sorted(record.parent for record in folder.glob(f"*/{RECORD}"))
-    if (results := folder / "results.json").exists():
-        order = list(files.read_json(results)["scores"])
+    stages = sorted(record.parent for record in folder.glob(f"*/{RECORD}") if is_run(record.parent))
+    if results := json_with(folder / "results.json", "scores", "gameplay_gains"):
+        order = list(results["scores"])
         stages.sort(key=lambda stage: [*order, stage.name].index(stage.name))
     return stages or [folder]  # Opening it says what is wrong.
 
 
-def _evaluated_run(folder: Path) -> object:
-    metrics = files.read_json(folder / METRICS)
-    return metrics.get("protocol", {}).get("run") if isinstance(metrics, dict) else None
+def _is_of(folder: Path, run: Run) -> bool:
+    metrics = stored_metrics(folder)
+    return bool(metrics and run.is_known_as(metrics["protocol"]["run"]))
+
+
+def _is_outdated(folder: Path, run: Run) -> bool:
+    """An experiment's games were played with the run's own answer model, which may be replaced."""
+    played_with = files.read_json(folder / METRICS)["protocol"].get("answer_model")
+    if not (played_with and is_an_experiments(folder) and is_run(run.folder / ANSWER_MODEL)):
+        return False
+    return not Run.open(run.folder / ANSWER_MODEL).is_known_as(played_with)
 
 
 def _evaluate(run: Run, out: Path) -> Iterator[Path]:
@@ -124,6 +144,5 @@ def _evaluate(run: Run, out: Path) -> Iterator[Path]:
     if (run.folder / ORACLE).exists():
         requests["new_games"] = Request(play=True)
     for title, request in requests.items():
-        logger.info("evaluating %s: %s", run.folder.name, title.replace("_", " "))
         evaluate(run.folder, out / title, request)
         yield out / title

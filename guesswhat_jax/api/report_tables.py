@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from guesswhat_jax.api.caveats import KEPT_ROUND_0, overlap_with_training
+from guesswhat_jax.api.paper_differences import differences
 from guesswhat_jax.api.paper_tables import paper_tables
 from guesswhat_jax.api.report_sources import Evaluation
+from guesswhat_jax.api.runs import Run
 from guesswhat_jax.metrics.intervals import paired_gain
 from guesswhat_jax.report.tables import Cell, Estimate, Fine, Table
 
@@ -21,6 +24,12 @@ def score_tables(evaluations: Sequence[Evaluation]) -> Iterator[Table]:
         "Accuracy, or the probe's F1, in percent. The baseline is the commonest answer, or a "
         "guesser told only the target's category."
     )
+    if any(each.run.spiel_round == 0 for each in evaluations):
+        note += f" Where it says so, {KEPT_ROUND_0}."
+    for each in evaluations:
+        note += "".join(
+            f" In {each.title}, {said}." for said in overlap_with_training(each.protocol)
+        )
     yield Table("Scores", header, [row for each in evaluations for row in _score_rows(each)], note)
     if rows := [_dialogue_row(each) for each in evaluations if each.played]:
         columns = (
@@ -52,6 +61,7 @@ def spiel_tables(
     evaluations: Sequence[Evaluation],
     tests: Mapping[str, Evaluation],
     test_split: Mapping[str, Any],
+    runs: Mapping[str, Run],
 ) -> Iterator[Table]:
     """From runs that have the names of `spiel_paper`'s stages."""
     scores: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -60,7 +70,8 @@ def spiel_tables(
             scores[each.name]["test"] = each.metrics
         elif each.played and each.folder.name != "test":
             scores[each.name][each.folder.name] = each.metrics
-    for title, rows in paper_tables(scores, test_split, _estimate).items():
+    rounds = {name: run.spiel_round for name, run in runs.items()}
+    for title, rows in paper_tables(scores, test_split, rounds, _estimate).items():
         columns = [
             name
             for name in next(iter(rows.values()), {})
@@ -72,6 +83,7 @@ def spiel_tables(
             note = (
                 "" if official else "The paper's layout, on these runs' data and not the paper's."
             )
+            note = " ".join([note, "Unlike in the paper:", *differences(title, runs)]).strip()
             yield Table(f"SPIEL {title}", ("system", *columns), cells, note)
 
 
@@ -81,7 +93,7 @@ def _estimate(score: Mapping[str, Any], key: str = "accuracy") -> Estimate:
 
 def _score_rows(evaluation: Evaluation) -> Iterator[Sequence[Cell]]:
     metrics, protocol = evaluation.metrics, evaluation.protocol
-    names = evaluation.name, evaluation.folder.name
+    names = evaluation.label, evaluation.folder.name
     data = metrics["count"], f"{protocol.get('split') or protocol['games']}, {protocol['data'][:8]}"
     for name, score in metrics.get("sets", {}).items():
         yield *names, f"probe, {name}", _estimate(score, "f1"), None, None, *data
@@ -94,7 +106,7 @@ def _dialogue_row(evaluation: Evaluation) -> Sequence[Cell]:
     keys = "mean_turns", "games_with_a_repeated_question", "questions_about_absent_objects"
     rules = map(evaluation.protocol.get, ("decoding", "max_turns"))
     quality = map(evaluation.metrics["dialogue"].get, keys)
-    return evaluation.name, evaluation.folder.name, *rules, *quality
+    return evaluation.label, evaluation.folder.name, *rules, *quality
 
 
 def _paired_rows(evaluations: Sequence[Evaluation]) -> Iterator[Sequence[Cell]]:

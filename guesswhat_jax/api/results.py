@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from guesswhat_jax.api.evaluation import METRICS, PLAYED, PREDICTIONS
+from guesswhat_jax.api.evaluation_files import METRICS, PLAYED, PREDICTIONS
 from guesswhat_jax.metrics.intervals import paired_gain
 from input_pipeline import files
 from input_pipeline.dataset import Dataset

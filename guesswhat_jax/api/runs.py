@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.building import member_groups, recipe_of
+from guesswhat_jax.api.input_checksums import checksum, is_unchanged
 from guesswhat_jax.api.recipe import Inputs
 from guesswhat_jax.api.settings import with_newer_settings
 from guesswhat_jax.errors import UsageError
@@ -22,12 +24,26 @@ from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.mesh import Devices
 from input_pipeline import files
 from input_pipeline.dataset import MANIFEST, Dataset
+from input_pipeline.errors import InputError
 from input_pipeline.locations import location, resolved
 from input_pipeline.regions import ANNOTATED_BOXES, RegionSource
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, CONFIG, TOKENIZER, ORACLE = "run.json", "config.json", "tokenizer.json", "oracle"
 ANSWER_MODEL, LABEL_VECTORS = "answer_model", "label_vectors.npy"
+VLP_WEIGHTS = "VLP's checkpoint"
+
+
+def is_run(folder: Path) -> bool:
+    try:
+        return _is_record(files.read_json(folder / RECORD))
+    except InputError:
+        return False
+
+
+def _is_record(record: object) -> bool:
+    """Other tools write a `run.json` too."""
+    return isinstance(record, dict) and record.keys() >= {"format_version", "id", "vocabulary"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +61,9 @@ class Run:
             hint = f": its runs are {', '.join(stages)}" if stages else ""
             raise UsageError(f"{folder} is not a run folder{hint}")
         record = files.read_json(folder / RECORD)
-        if (version := record.get("format_version")) != FORMAT_VERSION:
+        if not _is_record(record):
+            raise UsageError(f"{folder} is not a run folder: another program wrote its {RECORD}")
+        if (version := record["format_version"]) not in (1, FORMAT_VERSION):
             raise UsageError(
                 f"{folder} has format version {version}: it needs a newer guesswhat-jax"
             )
@@ -92,9 +110,15 @@ class Run:
         labels, sizes = self.record["labels"], self.record["sizes"]
         named = self.config.model.get("label_words") and ANNOTATED_BOXES in self.record["regions"]
         pieces = tuple(tuple(self.tokenizer.pieces(name)) for name in labels) if named else ()
-        counts = {"labels": len(labels), "outputs": len(self.record["outputs"])}
-        extras: dict[str, Any] = {"label_pieces": pieces, "confidences": self.reads_confidences}
-        return Inputs(words, special_ids=special_ids, **extras, **counts, **sizes)
+        return Inputs(
+            words,
+            labels=len(labels),
+            outputs=len(self.record["outputs"]),
+            special_ids=special_ids,
+            label_pieces=pieces,
+            confidences=self.reads_confidences,
+            **sizes,
+        )
 
     @functools.cached_property
     def task(self) -> Any:
@@ -115,12 +139,53 @@ class Run:
 
     @property
     def identity(self) -> str:
-        """Tells trained agents apart, wherever their folders are."""
-        steps = "+".join(str(checkpoints.best_step(folder)) for folder in self.groups)
-        return f"{self.record['id']}@{steps}"
+        """Tells trained agents apart by their recipe and weights, wherever their folders are."""
+        self.require_own_checkpoints(checkpoints.BEST)
+        weights = [checkpoints.best_checksum(folder) for folder in self.groups]
+        return f"{files.digest([self.record['id'], weights])[:12]}@{self._best_steps}"
+
+    def is_known_as(self, identity: object) -> bool:
+        """What was stored beside a run of format 1 names it by its recipe and steps alone."""
+        older = self.has_format_1 and identity == f"{self.record['id']}@{self._best_steps}"
+        return identity == self.identity or older
+
+    @property
+    def has_format_1(self) -> bool:
+        return self.record["format_version"] == 1
+
+    @property
+    def spiel_round(self) -> int | None:
+        """The round of self-play that its weights come from. Round 0 is the supervised model."""
+        if self.config.task != "spiel":
+            return self.record.get("spiel_round")
+        return math.ceil(checkpoints.best_step(self.folder) / self.config.train.validate_every)
+
+    @property
+    def starting_weights(self) -> str:
+        """Those that the first of the runs that led to this one started from."""
+        init = self.config.init
+        if init.run:
+            return self.record.get("starting_weights", f"those of {Path(init.run).name}")
+        if init.get("vlp"):
+            return VLP_WEIGHTS
+        return Path(init.get("bert") or init.get("lxmert") or "random weights").name
+
+    def owner(self, seeds: range) -> str:
+        """What the checkpoints of a group of members call it."""
+        return f"{self.record['id']}, from seed {seeds.start}"
+
+    def require_own_checkpoints(self, kind: str) -> None:
+        for group, seeds in self.groups.items():
+            for folder, owner in checkpoints.owners(group, kind).items():
+                if owner != self.owner(seeds) and (owner or not self.has_format_1):
+                    raise UsageError(
+                        f"{folder} is a checkpoint of another run: move it away. To start from "
+                        "another run's weights, set init.run"
+                    )
 
     def predictor(self, batch_size: int | None = None) -> Predictor:
         """In exact float32, with each member's best parameters."""
+        self.require_own_checkpoints(checkpoints.BEST)
         devices = Devices()
         groups = [self._best(folder, len(seeds), devices) for folder, seeds in self.groups.items()]
         params = groups[0]
@@ -159,10 +224,27 @@ class Run:
                 raise UsageError(f"{other.folder} and {self.folder} differ in their {key}")
 
     def path(self, key: str) -> Path:
-        """A file that the config names: where it was, or else beside the run, if both moved."""
+        """A file that the config names, unchanged: beside the run if both moved, or as it was."""
         stored = location(self.config[key])
-        beside = self._beside(key)
-        return beside if beside.exists() and not stored.exists() else stored
+        places = [place for place in (self._beside(key), stored) if place.exists()]
+        if not places or key == "glove":  # The run has its own copy of the vectors that it used.
+            return next(iter(places), stored)
+        for place in places:
+            if is_unchanged(key, place, self.record["inputs"]):
+                return place
+        raise UsageError(
+            f"{places[0]} has changed since {self.folder} was trained. To score the run on it as "
+            "it is now, name it with --labels"
+        )
+
+    def scene_files(self) -> list[Path]:
+        """A VQA run's instances files, which must be the ones that it trained with."""
+        paths = list(map(location, self.config.scenes))
+        if list(map(checksum, paths)) != self.record["inputs"]["scenes"]:
+            raise UsageError(
+                f"the scenes of {self.folder} have changed: {', '.join(self.config.scenes)}"
+            )
+        return paths
 
     def dataset(self, folder: Path | None = None) -> Dataset:
         """The run's own data, beside it or where it was, or else the dataset in `folder`."""
@@ -200,7 +282,16 @@ class Run:
         if not companion.is_oracle:
             raise UsageError(f"{companion.folder} is not an Oracle's run")
         self.require_same_inputs(companion)
+        if not folder and self.record.get(key) not in (None, companion.identity):
+            raise UsageError(
+                f"{companion.folder} is not the Oracle that this run trained with: put that one "
+                "back. To play with another, name it with --oracle"
+            )
         return companion
+
+    @property
+    def _best_steps(self) -> str:
+        return "+".join(str(checkpoints.best_step(folder)) for folder in self.groups)
 
     def _beside(self, key: str) -> Path:
         return resolved(self.folder / self.record["paths_from_here"][key])

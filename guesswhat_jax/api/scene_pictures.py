@@ -1,40 +1,50 @@
 """A game as a page draws it, and its photograph if there is one."""
 
 import io
+import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from input_pipeline.feature_files.source import scene_keys
-from input_pipeline.photo_boxes import PhotographFinder
+from input_pipeline.errors import some_of
+from input_pipeline.photo_folder import photograph_files
 from input_pipeline.photographs import open_photograph
 from input_pipeline.records import ANSWERS, Game, Scene
 
+logger = logging.getLogger(__name__)
+
 
 class Album:
-    def __init__(self, folder: Path | None) -> None:
-        self._finder = PhotographFinder(folder) if folder else None
+    def __init__(self, folder: Path | None, scenes: Iterable[Scene]) -> None:
+        """It takes all the scenes at once, so that a file which two could mean goes to neither."""
+        names = [scene.image for scene in scenes]
+        self._paths = photograph_files(folder, names, all_needed=False) if folder else {}
+        if folder and (missing := dict.fromkeys(n for n in names if n not in self._paths)):
+            logger.warning("%s has no photograph that is surely of %s", folder, some_of(missing))
 
     def path(self, scene: Scene) -> Path | None:
-        if not self._finder:
-            return None
-        found = self._finder.find(scene.file_name, scene_keys(scene))
-        return found if found in self._finder.paths else None
+        return self._paths.get(scene.image)
 
     def jpeg(self, scene: Scene, longest_side: int) -> bytes | None:
         """Always encoded anew, so that nothing but pixels leaves the folder."""
         if not (path := self.path(scene)):
             return None
-        photograph, encoded = open_photograph(path, (scene.width, scene.height)), io.BytesIO()
+        boxes, encoded = [candidate.box for candidate in scene.objects], io.BytesIO()
+        photograph = open_photograph(path, scene.image.size, boxes)
         photograph.thumbnail((longest_side, longest_side))
         photograph.save(encoded, "JPEG", quality=75)
         return encoded.getvalue()
+
+
+def picture_key(scene: Scene) -> str:
+    return f"{scene.image}, {scene.width:g} x {scene.height:g}"
 
 
 def drawable(game: Game) -> dict[str, Any]:
     scene = game.scene
     return {
         "id": game.id,
-        "image": scene.identity,
+        "image": picture_key(scene),
         "width": scene.width,
         "height": scene.height,
         "objects": [

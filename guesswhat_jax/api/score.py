@@ -40,6 +40,12 @@ def _score_answers(gold: Path, predictions: Path, answer_key: Path | None) -> di
     predicted = read_answers(predictions, annotations)
     key = set(tdiuc.read_answer_key(answer_key)) if answer_key else None
     _, types, answers = zip(*annotations.values(), strict=True)
+    given = dict.fromkeys(predicted.values())
+    if key and (strays := [repr(answer) for answer in given if answer not in key]):
+        raise InputError(predictions, f"answers that are not in {answer_key}: {some_of(strays)}")
+    if all(map(str.isdecimal, given)) and given.keys().isdisjoint(answers):
+        cause = f"every answer is a number that {gold.name} never gives ({some_of(given)})"
+        raise InputError(predictions, f"{cause}: write the answers, not their indices")
     return {"task": "vqa", **vqa_scores([predicted[q] for q in annotations], answers, types, key)}
 
 

@@ -2,15 +2,14 @@
 
 import functools
 import logging
-import zipfile
-import zlib
-from pathlib import Path
 
 import numpy as np
 
+from guesswhat_jax.api import training_images
 from guesswhat_jax.api.examples import SceneRegions, guessing
 from guesswhat_jax.api.runs import Run
-from guesswhat_jax.errors import UsageError
+from guesswhat_jax.api.spiel_rounds import read_round, round_path, was_played_with, write_round
+from guesswhat_jax.api.spiel_scenes import image_of, playable_scenes
 from guesswhat_jax.models.layout import sequence_length
 from guesswhat_jax.play.decoding import Decoding
 from guesswhat_jax.play.games import View, game_keys, play
@@ -18,14 +17,13 @@ from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training import hosts
+from guesswhat_jax.training.checkpoints import sum_of_bits
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.log import in_words
-from input_pipeline import files, tdiuc
-from input_pipeline.coco import read_instances
+from input_pipeline import files
 from input_pipeline.dataset import Dataset
 from input_pipeline.dialogues import Dialogues
 from input_pipeline.feed import Examples, Shape
-from input_pipeline.locations import location
 from input_pipeline.records import Scene
 
 logger = logging.getLogger(__name__)
@@ -35,11 +33,13 @@ class SelfPlay:
     def __init__(self, run: Run, dataset: Dataset, cap: int) -> None:
         """`cap` is the number of gold dialogues that the generator learns from."""
         self._run, self._cap = run, cap
-        self.scenes, self.counts = _playable_scenes(run, dataset)
+        self.scenes, self.counts = playable_scenes(run, dataset)
         self._regions = SceneRegions(self.scenes, run, run.regions(dataset.folder), dataset.folder)
-        gold = {(g.scene.identity, g.scene.objects[g.target].id) for g in dataset.games("train")}
+        gold = {
+            (image_of(g.scene, run), g.scene.objects[g.target].id) for g in dataset.games("train")
+        }
         self._in_gold_games = np.array(
-            [(scene.identity, c.id) in gold for scene in self.scenes for c in scene.objects]
+            [(image_of(scene, run), c.id) in gold for scene in self.scenes for c in scene.objects]
         )
 
     @property
@@ -48,19 +48,24 @@ class SelfPlay:
         tokens = self._run.config.max_turns * (self._run.model.max_question_tokens + 1)
         return Shape(int(sequence_length(regions, tokens)), int(regions))
 
-    def guesser_examples(self, number: int, params: Params) -> Examples:
-        """Plays round `number` unless its file exists, then selects from it and all before it."""
-        if hosts.anyone(not self._path(number).exists()):
-            _write_round(self._path(number), self._play(number, params))
-        kept, passed_over = transmit(map(self._read, range(number, 0, -1)), self._cap)
-        latest = self._read(number)
+    def play_round(self, number: int, params: Params) -> None:
+        """Unless these very weights have played it before."""
+        weights = int(sum_of_bits(params))
+        if hosts.anyone(not was_played_with(self._run, number, weights)):
+            _write(self._run, number, self._play(number, params), weights, self.scenes)
+
+    def guesser_examples(self, number: int) -> Examples:
+        """Selected from round `number` and all before it."""
+        read = functools.partial(read_round, self._run)
+        kept, passed_over = transmit(map(read, range(number, 0, -1)), self._cap)
+        latest = read(number)
         summary = {
             "games": len(latest.scenes),
             "percent_won": round(100 * float(np.mean(latest.guesses == latest.targets)), 2),
             "buffer": len(kept.scenes),
             "passed_over": passed_over,
         }
-        hosts.on_first_host(files.write_json)(self._path(number).with_suffix(".json"), summary)
+        hosts.on_first_host(files.write_json)(round_path(self._run, number, ".json"), summary)
         logger.info("%s, round %d: %s", self._run.folder.name, number, in_words(summary))
         dialogues = Dialogues.from_padded(kept.questions, kept.answers)
         candidates, limit = self._regions.candidates, self._run.model.max_turns
@@ -92,59 +97,9 @@ class SelfPlay:
     def _oracle(self) -> Predictor:
         return self._run.oracle().predictor().in_precision(self._run.config.train.precision)
 
-    def _path(self, number: int) -> Path:
-        return self._run.folder / "rounds" / f"{number:04}.npz"
-
-    def _read(self, number: int) -> Experience:
-        try:
-            with files.open_bytes(self._path(number)) as file, np.load(file) as arrays:
-                return Experience(**arrays)
-        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
-            raise UsageError(f"{self._path(number)} is damaged: restore it from a copy") from None
-
 
 @hosts.on_first_host
-def _write_round(path: Path, played: Experience) -> None:
-    with files.replacing(path) as partial:
-        np.savez_compressed(partial, allow_pickle=False, **played._asdict())
-
-
-def _playable_scenes(run: Run, dataset: Dataset) -> tuple[list[Scene], dict[str, int]]:
-    """Each image once, and never a validation or test image."""
-    held_out = {game.scene.identity for split in ("valid", "test") for game in dataset.games(split)}
-    offered = [game.scene for game in dataset.games("train")]
-    training_images = {scene.identity for scene in offered}
-    extra = run.config.spiel.extra_scenes
-    offered += [scene for path in extra for scene in read_instances(location(path)).scenes]
-    from_tdiuc = _tdiuc_scenes(run, dataset, held_out)
-    offered += [scene for part in from_tdiuc.values() for scene in part]
-    scenes: dict[str, Scene] = {}
-    for scene in offered:
-        scenes.setdefault(scene.identity, scene)
-    playable = [scene for identity, scene in scenes.items() if identity not in held_out]
-    if not playable:
-        raise UsageError(f"every training image of {dataset.folder} is also in valid or test")
-    return playable, {
-        "images": len(playable),
-        "extra_images": len(scenes.keys() - training_images - held_out),
-        "validation_and_test_images_left_out": len(scenes) - len(playable),
-        "tdiuc_test_images_played": len(
-            {s.identity for s in from_tdiuc.get("test", ())} - held_out
-        ),
-    }
-
-
-def _tdiuc_scenes(run: Run, dataset: Dataset, held_out: set[str]) -> dict[str, list[Scene]]:
-    """By TDIUC's split, with detected boxes as the objects. Held-out images need no features."""
-    if not run.config.spiel.tdiuc:
-        return {}
-    folder, store = location(run.config.spiel.tdiuc), dataset.regions.stores.get("detections")
-    if store is None:
-        logger.warning("%s has no detections, so TDIUC adds no images to play on", dataset.folder)
-        return {}
-    scenes = {}
-    for split, images in tdiuc.read_images(folder).items():
-        allowed = [image for image in images if image.identity not in held_out]
-        scenes[split] = store.with_detected_objects(allowed, run.config.model.max_regions, folder)
-        scenes[split] += [image for image in images if image.identity in held_out]
-    return scenes
+def _write(run: Run, number: int, played: Experience, weights: int, scenes: list[Scene]) -> None:
+    seen = training_images.played(scenes, played)
+    training_images.write(round_path(run, number, training_images.ROUND_SUFFIX), seen)
+    write_round(run, number, played, weights)

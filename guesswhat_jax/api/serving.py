@@ -6,13 +6,14 @@ from typing import Any
 
 import waitress
 
+from guesswhat_jax.api.caveats import KEPT_ROUND_0
 from guesswhat_jax.api.game_room import GameRoom
 from guesswhat_jax.api.opponent import Opponent
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.api.runs import ANSWER_MODEL, Run
 from guesswhat_jax.api.scene_pictures import Album
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.report.play_page import play_page
+from guesswhat_jax.report.play_page import MOST_BYTES, play_page
 from input_pipeline import files
 from input_pipeline.coco import read_instances
 from input_pipeline.errors import InputError
@@ -32,6 +33,7 @@ def open_server(
     images: Path | None,
     address: str,
     port: int,
+    keep_crowds: bool = False,
     **settings: Any,
 ) -> Any:
     """Listening, and warm, but not yet running. `settings` are fields of `Request`."""
@@ -43,24 +45,27 @@ def open_server(
     _check_record(out)
     if settings.get("answer_model") or (run.folder / ANSWER_MODEL).exists():
         settings["policy"] = settings.get("policy") or "information_gain"
-    request, album = Request(play=True, **settings), Album(images)
-    opponent = Opponent(run, request, _scenes(run, request, scenes), scenes or workdir)
+    request = Request(play=True, **settings)
+    offered = _scenes(run, request, scenes, keep_crowds)
+    album, opponent = Album(images, offered), Opponent(run, request, offered, scenes or workdir)
     app = play_page(GameRoom(opponent, album, out), _LOOPBACK if address in _LOOPBACK else None)
     try:
-        server: Any = waitress.create_server(app, listen=f"{address}:{port}", ipv6=False)
+        server: Any = waitress.create_server(
+            app, listen=f"{address}:{port}", ipv6=False, max_request_body_size=MOST_BYTES
+        )
     except (ValueError, OSError) as error:
         raise UsageError(f"cannot listen on {address}:{port}: {error}") from None
+    if run.spiel_round == 0:
+        logger.warning("%s: %s", workdir.name, KEPT_ROUND_0)
     logger.info(
         "play at http://%s:%s, and find the games in %s", address, server.effective_port, out
     )
     return server
 
 
-def _scenes(run: Run, request: Request, path: Path | None) -> list[Scene]:
+def _scenes(run: Run, request: Request, path: Path | None, keep_crowds: bool) -> list[Scene]:
     if path and file_kind(path) != "games":
-        if not (scenes := read_instances(path).scenes):
-            raise InputError(path, "no image has enough objects to play on")
-        return scenes
+        return read_instances(path, keep_crowds=keep_crowds).playable(path)
     games = read_games(path) if path else run.dataset(request.data).games("test")
     return list(dict.fromkeys(game.scene for game in games))
 

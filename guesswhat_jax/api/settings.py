@@ -23,6 +23,7 @@ _CHOICES = {
     "train.precision": ("auto", "float32", "bfloat16"),
     "train.select_on": ("accuracy", "loss", "gameplay"),
     "train.generator_loss": ("all_positions", "random_masking"),
+    "train.proportions": (None, "examples", "dialogues"),
     "spiel.variant": ("gs", "gm"),
 }
 _SHARES = ("noise.", "model.dropout", "model.image_dropout", "model.lxmert.dropout", "train.warmup",
@@ -33,12 +34,14 @@ _MAY_BE_ZERO = (*_SHARES[:-1], "seed", "schedule_seed", "train.weight_decay", "t
 
 
 def load_config(name: str, overrides: Iterable[str] = ()) -> ConfigDict:
-    """`name` is a shipped config or a Python file. An override looks like "train.steps=100"."""
+    """`name` is a shipped config, FILE.py or FILE.py:VARIANT. An override is "train.steps=9"."""
     shipped = [m.name for m in pkgutil.iter_modules(configs.__path__) if not m.name.startswith("_")]
     if name in shipped:
         config = importlib.import_module(f"configs.{name}").get_config()
     elif Path(name).is_file():
         config = _run_file(name)
+    elif Path((parts := name.partition(":"))[0]).is_file():
+        config = _run_file(parts[0], parts[2])
     else:
         raise UsageError(f"no config file '{name}', and it is none of: {', '.join(shipped)}")
     for override in overrides:
@@ -52,7 +55,7 @@ def own_copy(config: ConfigDict) -> ConfigDict:
 
 
 def with_newer_settings(stored: dict[str, Any]) -> ConfigDict:
-    """A stored config lacks the settings added since. Their defaults do as its release did."""
+    """A stored config lacks the settings added since. They get the values that its release had."""
 
     def filled(branch: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
         merged = defaults | branch
@@ -61,7 +64,10 @@ def with_newer_settings(stored: dict[str, Any]) -> ConfigDict:
             for key, value in merged.items()
         }
 
-    return ConfigDict(filled(stored, stage(stored["task"]).to_dict()))
+    defaults = stage(stored["task"]).to_dict()
+    if "proportions" in defaults["train"]:
+        defaults["train"]["proportions"] = "dialogues"
+    return ConfigDict(filled(stored, defaults))
 
 
 def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -131,9 +137,9 @@ def check_numbers(values: Mapping[str, Any]) -> None:
             raise UsageError(f"{key} is {value}, but must be {bounds}")
 
 
-def _run_file(path: str) -> ConfigDict:
+def _run_file(path: str, *variant: str) -> ConfigDict:
     try:
-        config = runpy.run_path(path)["get_config"]()
+        config = runpy.run_path(path)["get_config"](*variant)
     except Exception as error:  # The user's own code, so anything can be raised.
         raise UsageError(f"get_config() in {path} failed: {error!r}") from error
     if not isinstance(config, ConfigDict):

@@ -10,11 +10,13 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.building import build_learner
+from guesswhat_jax.api.caveats import KEPT_ROUND_0
 from guesswhat_jax.api.curriculum import Curriculum, Lesson
 from guesswhat_jax.api.folder_lock import only_writer
 from guesswhat_jax.api.probe import ProbeLesson
 from guesswhat_jax.api.recipe import named_in
-from guesswhat_jax.api.run_setup import plan_run, write_run
+from guesswhat_jax.api.resuming import record_changes, require_not_past, steps_of
+from guesswhat_jax.api.run_setup import plan_run, recipe_id, write_run
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import check_stage, own_copy
 from guesswhat_jax.api.starting_point import check_starting_point, starting_params
@@ -47,12 +49,15 @@ def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
         learner = build_learner(run.config, run.inputs)
         lesson = _LESSONS.get(config.task, Curriculum)(run, dataset)
         schedule = _schedule(run.config.train, lesson.examples_per_epoch)
-        if saved_step is not None and saved_step > schedule.steps:
-            raise UsageError(
-                f"{workdir} is at step {saved_step}, past the {schedule.steps} asked for"
-            )
+        if saved_step is None:
+            run.record["id"] = recipe_id(run)
+            run.require_own_checkpoints(checkpoints.LATEST)  # Those of later groups of members.
+        else:
+            require_not_past(run, schedule.steps)
+            record_changes(run, saved_step)
         run.record["training_data"] = lesson.summary
-        write_run(run)
+        run.record["examples_per_epoch"] = lesson.examples_per_epoch
+        write_run(run, dataset)
         logger.info("%s: %s", workdir.name, in_words(lesson.summary))
 
         groups = [
@@ -66,11 +71,16 @@ def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
                     validate=lesson.validate,
                     starting_params=functools.partial(starting_params, run),
                     validate_first=run.record["starts_trained"],
+                    owner=run.owner(seeds),
                 )
             )
             for folder, seeds in run.groups.items()
         ]
         summary = _summary(run.config, groups, lesson.examples_per_epoch)
+        if config.task == "spiel":
+            summary["spiel_round"] = run.spiel_round
+            if not run.spiel_round:
+                logger.warning("%s: %s", workdir.name, KEPT_ROUND_0)
         on_first_host(files.write_json)(workdir / "summary.json", summary)
     return summary
 
@@ -99,7 +109,7 @@ def _summary(config: ConfigDict, groups: list[Progress], examples_per_epoch: int
 def _schedule(train: ConfigDict, examples_per_epoch: int) -> Schedule:
     """Also records the resolved lengths in `train`."""
     epoch = examples_per_epoch / train.batch_size
-    train.steps = train.steps or math.ceil(train.epochs * epoch)
+    train.steps = steps_of(train, examples_per_epoch)
     train.schedule_steps = train.schedule_steps or train.steps
     train.validate_every = train.validate_every or math.ceil(epoch)
     return Schedule(**named_in(Schedule, train))

@@ -29,4 +29,5 @@ def evaluate_transfer(run: Run, request: Request) -> tuple[Scored, dict[str, Any
         "questions": files.digest(offered)[:16],
         "questions_not_sampled": len(offered) - len(questions),
         "question_only": run.config.question_only,
+        "text": data.text_counts(questions),
     }

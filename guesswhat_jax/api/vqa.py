@@ -26,6 +26,7 @@ from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError, some_of
 from input_pipeline.feed import Arrays, Examples
+from input_pipeline.image_names import ImageIndex, ImageName, distinct
 from input_pipeline.locations import location
 from input_pipeline.records import SPLITS, Scene, written_id
 from input_pipeline.tdiuc import VqaQuestion
@@ -38,13 +39,25 @@ class VqaData:
         self._run, self._dataset, self._folder = run, dataset, folder
         self._source = run.regions(dataset.folder)
         self._scenes = self._known_scenes()
-        self.answers = {answer: number for number, answer in enumerate(run.record["outputs"])}
+        self.outputs = list(map(tdiuc.plain_answer, run.record["outputs"]))
+        self.answers = {answer: number for number, answer in enumerate(self.outputs)}
 
     def questions(self, split: str) -> list[VqaQuestion]:
         return split_questions(self._folder, split, self._run.config.validation_share)
 
     def outside_the_answers(self, questions: Sequence[VqaQuestion]) -> float:
         return 100 * sum(q.answer not in self.answers for q in questions) / len(questions)
+
+    def text_counts(self, questions: Sequence[VqaQuestion]) -> dict[str, int]:
+        model = self._run.model
+        tokens, cut = self._run.tokenizer.encode(
+            [q.text for q in questions], model.max_question_tokens
+        )
+        return {
+            "questions_cut_to_the_token_limit": int(cut.sum()),
+            "tokens": int((tokens != ABSENT).sum()),
+            "unknown_tokens": int((tokens == model.tokens.unk).sum()),
+        }
 
     def examples(self, questions: Sequence[VqaQuestion]) -> Examples:
         run, blind = self._run, self._run.config.question_only
@@ -69,14 +82,18 @@ class VqaData:
         return Examples(sequence_length(counts, (tokens != ABSENT).sum(1)), counts, gather)
 
     def _known_scenes(self) -> dict[str, Scene]:
-        images = tdiuc.read_images(self._folder)
+        """By the id that the questions give. It is all that they say of an image."""
+        asked = [scene for scenes in tdiuc.read_images(self._folder).values() for scene in scenes]
         if "detections" in self._source.stores:
-            return {scene.image_id: scene for scenes in images.values() for scene in scenes}
-        given = [
-            s for path in self._run.config.scenes for s in read_instances(location(path), 0).scenes
-        ]
+            return {scene.image_id: scene for scene in asked}
+        given = [s for path in self._run.scene_files() for s in read_instances(path, 0).scenes]
         in_games = [game.scene for split in SPLITS for game in self._dataset.games(split)]
-        return {scene.identity: scene for scene in in_games + given}
+        scenes = {scene.image: scene for scene in in_games + given}
+        index = ImageIndex(distinct(reversed(scenes)))
+        places, doubts = index.match([ImageName(scene.image_id) for scene in asked])
+        if doubt := next(iter(doubts.values()), None):
+            raise InputError(self._folder, f"image {doubt}: give each image an id of its own")
+        return {name.id: scenes[index.names[place]] for name, place in places.items()}
 
 
 class VqaLesson:
@@ -98,6 +115,7 @@ class VqaLesson:
             "answers": len(data.answers),
             "percent_outside_the_answers": round(data.outside_the_answers(training), 2),
             "validation_questions": len(held_out),
+            **data.text_counts(answerable),
         }
 
     def steps(self, seeds: range, start: int, stop: int, params: Params) -> Steps:
@@ -113,7 +131,7 @@ def score_questions(
     run: Run, predictor: Predictor, data: VqaData, questions: Sequence[VqaQuestion]
 ) -> Scored:
     _, chosen, ties = _answer(predictor, data.examples(questions))
-    predicted = [run.record["outputs"][number] for number in chosen]
+    predicted = [data.outputs[number] for number in chosen]
     gold, types = [q.answer for q in questions], [q.type for q in questions]
     metrics: dict[str, Any] = {
         "task": "vqa",

@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -38,16 +39,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(command: Callable[[], Any]) -> int:
     try:
-        result = command()
+        if (result := command()) is not None:
+            _print(result if isinstance(result, str) else json.dumps(result, indent=2))
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        return 128 + signal.SIGPIPE
+    except MemoryError:
+        print("error: out of memory", file=sys.stderr)
+        return 1
     except _mendable() as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except (StoppedError, KeyboardInterrupt) as error:
         print(f"stopped: {str(error) or 'interrupted'}", file=sys.stderr)
         return 130
-    if result is not None:
-        print(result if isinstance(result, str) else json.dumps(result, indent=2))
     return 0
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except OSError:  # Python would try again as it exits, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _mendable() -> tuple[type[Exception], ...]:

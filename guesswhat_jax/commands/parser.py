@@ -117,6 +117,10 @@ def _policy(add: Callable[..., Any], default: str) -> None:
     add("--confidence", type=float, default=Request.confidence, help=f"and when it stops {shown}")
 
 
+def _crowds(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keep_crowds", action="store_true", help="take iscrowd boxes as objects")
+
+
 def _inspect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help="games, COCO instances, features or a dataset")
 
@@ -131,6 +135,7 @@ def _generate(parser: argparse.ArgumentParser) -> None:
     add("--phrasings", choices=PHRASINGS, default="all", help="train and held_out share none")
     add("--unseen", nargs="+", default=[], metavar="CATEGORY", help="to keep out of training")
     add("--images_with", choices=("none", "some", "only"), help="how much of an image is unseen")
+    _crowds(parser)
 
 
 def _prepare(parser: argparse.ArgumentParser) -> None:
@@ -159,6 +164,7 @@ def _extract(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, help="the features' folder; an unfinished one resumes")
     add("--model", default="microsoft/resnet-152", help="hub name or folder (default: %(default)s)")
     add("--crop_size", type=int, default=224, help="in pixels (default: %(default)s)")
+    _crowds(parser)
 
 
 def _score(parser: argparse.ArgumentParser) -> None:
@@ -192,6 +198,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     )
     add("--address", default="127.0.0.1", help="to listen on (default: %(default)s)")
     add("--port", type=int, default=8000, help="(default: %(default)s)")
+    _crowds(parser)
     _policy(add, default="information_gain if the run has an answer model, or else greedy")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from guesswhat_jax.api.caveats import KEPT_ROUND_0, marked, overlap_with_training
 from guesswhat_jax.api.paper_tables import as_markdown
 
 _TITLES = {
@@ -49,6 +50,7 @@ def describe(results: dict[str, Any]) -> str:
         "",
         "Baseline: the commonest answer, or a guesser told only the target's category.",
     ]
+    lines += _caveats(results["scores"])
     for gain in results["gameplay_gains"]:
         lines.append(f"Gain of {gain['stage']} over {gain['over']} on new games: {_points(gain)}.")
     for stage, gain in results["policy_gains"].items():
@@ -57,13 +59,28 @@ def describe(results: dict[str, Any]) -> str:
         for name, score in evaluations.get("test", {}).get("sets", {}).items():
             lines.append(f"{stage}: F1 {score['f1']:.1f} on {name}.")
     if "paper_tables" in results:
-        lines += ["", *as_markdown(results["paper_tables"])]
+        lines += ["", *as_markdown(results["paper_tables"], results["differences_from_the_paper"])]
     for title, stages in results["tables"].items():
         rows = [_ensemble_row(stage, results["scores"][stage]["test"]) for stage in stages]
         lines += ["", *_aligned([(title, *_ENSEMBLE_HEADER), *rows], text_columns=1)]
     if results["sample_game"]:
         lines += ["", *_game(results["sample_game"])]
     return "\n".join(lines)
+
+
+def _caveats(scores: dict[str, Any]) -> Iterator[str]:
+    for stage, evaluations in scores.items():
+        if any(each["protocol"].get("spiel_round") == 0 for each in evaluations.values()):
+            yield f"{stage}: {KEPT_ROUND_0}."
+        for title, metrics in evaluations.items():
+            for said in overlap_with_training(metrics["protocol"]):
+                yield f"{stage}, {_scored_on(title, metrics)}: {said}."
+
+
+def _scored_on(title: str, metrics: dict[str, Any]) -> str:
+    if metrics["task"] == "vqa":
+        return "test questions"
+    return _TITLES.get(title) or metrics["protocol"]["games"]
 
 
 def _points(gain: dict[str, Any]) -> str:
@@ -94,10 +111,8 @@ def _ensemble_row(stage: str, metrics: dict[str, Any]) -> tuple[str, ...]:
 
 def _row(stage: str, title: str, metrics: dict[str, Any]) -> tuple[str, ...]:
     return (
-        stage,
-        "test questions"
-        if metrics["task"] == "vqa"
-        else _TITLES.get(title) or metrics["protocol"]["games"],
+        marked(stage, metrics["protocol"].get("spiel_round")),
+        _scored_on(title, metrics),
         f"{metrics['accuracy']:.1f}",
         "{:.1f} to {:.1f}".format(*metrics["interval"]),
         f"{metrics['chance']:.1f}",

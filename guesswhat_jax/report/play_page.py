@@ -8,7 +8,7 @@ import flask
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.report.document import PAGES
 
-_MOST_BYTES = 8192
+MOST_BYTES = 8192
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src 'self' data:; "
     "connect-src 'self'; frame-ancestors 'none'"
@@ -28,7 +28,7 @@ class Room(Protocol):
 def play_page(room: Room, trusted_hosts: Sequence[str] | None) -> flask.Flask:
     """Other names are refused, so that a web page elsewhere cannot read this one under its own."""
     app = flask.Flask(__name__, static_folder=None)
-    app.config.update(TRUSTED_HOSTS=trusted_hosts, MAX_CONTENT_LENGTH=_MOST_BYTES)
+    app.config.update(TRUSTED_HOSTS=trusted_hosts, MAX_CONTENT_LENGTH=MOST_BYTES)
 
     def posted() -> object:  # Only as JSON, which another site's form cannot send.
         body = flask.request.get_json()

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import re
 import zlib
 from collections.abc import Container
 from pathlib import Path
@@ -22,7 +23,11 @@ from guesswhat_jax.training.step import State
 logger = logging.getLogger(__name__)
 
 BEST, LATEST = "checkpoints/best", "checkpoints/latest"
-_COMMITTED = "commit_success.txt"
+_COMMITTED, _METADATA = "commit_success.txt", "_CHECKPOINT_METADATA"
+_NO_ROOM = re.compile("No space left on device|Disk quota exceeded|File too large")
+
+# Each of Orbax's threads would log its own traceback of a full disk. `close` reports it once.
+logging.getLogger("absl").addFilter(lambda record: not _NO_ROOM.search(record.getMessage()))
 
 
 class DamagedError(UsageError):
@@ -32,7 +37,9 @@ class DamagedError(UsageError):
 class Checkpoints:
     """Saves in the background. `close` waits for what is in flight."""
 
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Path, owner: str) -> None:
+        """Each checkpoint names its `owner`, so that no other run takes it for its own."""
+        self._owner = owner
         self._latest, self._best = _absolute(run) / LATEST, _absolute(run) / BEST
         self._best_step: int | None = None
         self._pending: list[Any] = []
@@ -93,6 +100,7 @@ class Checkpoints:
             self._save(self._best / str(self._best_step), best, {})
 
     def _save(self, folder: Path, tree: Any, facts: dict[str, Any]) -> None:
+        facts |= {"owner": self._owner}
         facts |= {"checksum": _checksum(tree, facts)}
         options = ocp.Context()
         # Loading needs none of it, and on NFS the other hosts would wait a minute for its folder.
@@ -114,6 +122,20 @@ def best_step(run: Path) -> int:
     return steps[-1]
 
 
+def best_checksum(run: Path) -> object:
+    """Of the best parameters, without loading them."""
+    folder = run / BEST / str(best_step(run))
+    if (facts := _facts(folder)) is None:
+        raise DamagedError(f"{folder} is damaged: its metadata cannot be read")
+    return facts.get("checksum") or (folder / _METADATA).read_text()  # Release 0.1.0 wrote none.
+
+
+def owners(run: Path, kind: str) -> dict[Path, str | None]:
+    """Of each checkpoint that is `BEST` or `LATEST`, and not damaged. Format 1 named none."""
+    folders = (run / kind / str(step) for step in _steps(run / kind))
+    return {f: facts.get("owner") for f in folders if (facts := _facts(f)) is not None}
+
+
 def load_best(run: Path, shapes: Params) -> Params:
     """Writes nothing, so the run may be read-only or still training."""
     return _load(_absolute(run) / BEST / str(best_step(run)), shapes)[0]
@@ -121,29 +143,52 @@ def load_best(run: Path, shapes: Params) -> Params:
 
 def _load(folder: Path, shapes: Any, *needed: str) -> tuple[Any, dict[str, Any]]:
     """Each host reads its shards alone, so that none waits for one that has met damage."""
-    alone, host, cause = ocp.Context(), jax.process_index(), ""
+    alone, host, cause, misfit = ocp.Context(), jax.process_index(), "", ""
     alone.multiprocessing.primary_host, alone.multiprocessing.active_processes = host, {host}
     try:
         with alone:
-            tree, facts = ocp.load(folder, shapes), ocp.metadata(folder).custom_metadata or {}
+            stored = ocp.metadata(folder)
+            facts, misfit = stored.custom_metadata or {}, _misfit(stored.metadata, shapes)
+            tree = None if misfit else ocp.load(folder, shapes)
         if any(fact not in facts for fact in needed):
             cause = "its metadata cannot be read"
     except Exception as error:  # Orbax raises many types, and wraps some in a bare Exception.
         cause = _first_line(error)
     if hosts.anyone(bool(cause)):
         raise DamagedError(f"{folder} is damaged: {cause or 'another host cannot read it'}")
+    if misfit:
+        raise UsageError(f"{folder} is of another model than its run's config describes: {misfit}")
     saved = facts.pop("checksum", None)  # Release 0.1.0 wrote none.
     if saved is not None and saved != _checksum(tree, facts):
         raise DamagedError(f"{folder} is damaged: its numbers differ from those that were saved")
     return tree, facts
 
 
+def _misfit(stored: Any, wanted: Any) -> str:
+    """The first parameter that only one of them has, or that has two shapes."""
+    found, expected = (
+        {name: leaf.shape for name, leaf in tree.get("best", tree).items()}
+        for tree in (stored, wanted)
+    )
+    for name in expected | found:
+        if found.get(name) != expected.get(name):
+            return f"{name} is {found.get(name, 'absent')}, not {expected.get(name, 'absent')}"
+    return ""
+
+
+def _facts(folder: Path) -> dict[str, Any] | None:
+    try:
+        return json.loads((folder / _METADATA).read_bytes())["custom_metadata"] or {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 def _checksum(tree: Any, facts: dict[str, Any]) -> int:
-    return zlib.crc32(json.dumps([int(_sum_of_bits(tree)), facts], sort_keys=True).encode())
+    return zlib.crc32(json.dumps([int(sum_of_bits(tree)), facts], sort_keys=True).encode())
 
 
 @jax.jit
-def _sum_of_bits(tree: Any) -> jax.Array:
+def sum_of_bits(tree: Any) -> jax.Array:
     """It wraps around, and so is the same on every mesh."""
     leaves = jax.tree.leaves(tree)
     return jnp.stack([jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in leaves]).sum()
@@ -177,7 +222,8 @@ def _failure(saving: Any) -> Exception | None:
 
 
 def _unsaved(folder: Path, error: Exception) -> OSError:
-    return OSError(f"cannot save to {folder}, and earlier steps are kept: {_first_line(error)}")
+    cause = no_room[0] if (no_room := _NO_ROOM.search(str(error))) else _first_line(error)
+    return OSError(f"cannot save to {folder}, and earlier steps are kept: {cause}")
 
 
 def _first_line(error: Exception) -> str:

@@ -43,13 +43,14 @@ class Job:
     validate: Callable[[Params], dict[str, np.ndarray]]  # Per member. The highest "score" is best.
     starting_params: Callable[[], dict[str, np.ndarray]] = dict
     validate_first: bool = False  # Lets the starting point win, if training only makes it worse.
+    owner: str = ""  # What its checkpoints call the run.
 
 
 def train(job: Job) -> Progress:
     """Trains to the end, from the latest checkpoint if there is one."""
     hosts.make_folder(job.folder)
     with contextlib.ExitStack() as stack:
-        checkpoints = Checkpoints(job.folder)
+        checkpoints = Checkpoints(job.folder, job.owner)
         stack.push(lambda kind, *_: checkpoints.close() if _all_hosts_live(kind) else None)
         trainer = _Trainer(job, checkpoints)
         stack.callback(trainer.log.close)
@@ -69,6 +70,7 @@ class _Trainer:
         restored = checkpoints.restore(job.learner.state_shapes(len(job.seeds)))
         if restored:
             self.state, self.best, self.progress = restored
+            self.progress.retire_those_left_behind()
         else:
             self._say("initialising")
             self.state = job.learner.initialise(job.seeds, job.starting_params())

@@ -1,6 +1,7 @@
 """When things happen in a run, and where a run stands."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Member:
     waited: int = 0  # Validations since the best one.
     last_step: int = 0
     seconds: float = 0.0
+    retired: bool = False
 
 
 @dataclasses.dataclass
@@ -50,7 +52,13 @@ class Progress:
     window: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)
 
     def active(self, patience: int) -> np.ndarray:
-        return np.array([not patience or member.waited < patience for member in self.members])
+        limit = patience or math.inf
+        return np.array([member.waited < limit and not member.retired for member in self.members])
+
+    def retire_those_left_behind(self) -> None:
+        """More patience must not wake a member that has missed the others' steps."""
+        for member in self.members:
+            member.retired = member.last_step < self.step
 
     def record_scores(self, scores: np.ndarray, patience: int) -> np.ndarray:
         """Returns which members improved. One that ran out of patience no longer takes part."""

@@ -15,7 +15,8 @@ from input_pipeline.feature_files.checks import (
     image_regions,
     require_few_regions,
 )
-from input_pipeline.feature_files.source import ImageRegions, image_key
+from input_pipeline.feature_files.source import ImageRegions
+from input_pipeline.image_names import by_label
 
 
 class _PlainData(pickle.Unpickler):
@@ -50,7 +51,7 @@ def read_adaptive(paths: Sequence[Path]) -> Iterator[ImageRegions]:
                     require_few_regions(end - start)
                     fractions = corners(boxes[start:end], (1, 1))
                     regions = image_regions(
-                        origin, image_key(str(image)), fractions, features[start:end]
+                        origin, by_label(str(image)), fractions, features[start:end]
                     )
                 yield regions
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from input_pipeline.errors import InputError, RecordError
 from input_pipeline.feature_files.source import ImageRegions
+from input_pipeline.image_names import ImageName
 
 MAX_REGIONS = 300
 MAX_VALUES_PER_REGION = 16384
@@ -80,14 +81,13 @@ def without_background(stored: Any, first: bool) -> np.ndarray:
 
 def image_regions(
     origin: str,
-    key: str,
+    name: ImageName,
     boxes: np.ndarray,
     features: Any,
     classes: np.ndarray | None = None,
-    size: tuple[float, float] | None = None,
 ) -> ImageRegions:
     features, none = per_region(features, "features"), np.zeros((len(boxes), 0), int)
     scores = none if classes is None else classes
     if not len(boxes) == len(features) == len(scores):
         raise RecordError(f"{len(boxes)} boxes, but other numbers of features or classes")
-    return ImageRegions(origin, key, boxes, features, none, scores, size)
+    return ImageRegions(origin, name, boxes, features, none, scores)

@@ -1,6 +1,8 @@
 """The folder that `extract` writes: a description, and shards that are each whole or absent."""
 
 import functools
+import json
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,12 @@ import numpy as np
 
 from input_pipeline import files
 from input_pipeline.errors import InputError
+from input_pipeline.feature_files.checks import faults_of
 from input_pipeline.feature_files.source import FeatureSource, ImageRegions
+from input_pipeline.image_names import ImageName
+from input_pipeline.store_index import stored_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "extraction.json"
 ROLES = ("image", "candidates", "detections")
 
@@ -21,19 +26,40 @@ def shard_path(folder: Path, number: int) -> Path:
 
 
 def write_shard(
-    path: Path, rows: Sequence[tuple[str, str]], boxes: np.ndarray, features: np.ndarray
+    path: Path,
+    rows: Sequence[tuple[ImageName, str]],
+    boxes: np.ndarray,
+    features: np.ndarray,
+    photographs: str,
 ) -> None:
-    """Each of `rows` is the image key and the role of one box."""
-    keys, roles = np.array(rows).T
+    """Each of `rows` is the image and the role of one box. `photographs` is their checksum."""
+    keys, roles = np.array([(json.dumps(name), role) for name, role in rows]).T
+    halves = features.astype(np.float16)
     with files.replacing(path) as partial:
-        np.savez(partial, keys=keys, roles=roles, boxes=boxes, features=features.astype(np.float16))
+        np.savez(
+            partial, keys=keys, roles=roles, boxes=boxes, features=halves, photographs=photographs
+        )
+
+
+def made_from(path: Path) -> str | None:
+    """The checksum of a shard's photographs, if it is there and has one."""
+    try:
+        with np.load(path) as shard:
+            return str(shard["photographs"])
+    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile):
+        return None
+
+
+def is_extraction(folder: Path) -> bool:
+    described = (folder / DESCRIPTION).is_file() and files.read_json(folder / DESCRIPTION)
+    return isinstance(described, dict) and described.keys() >= {"format_version", "shards"}
 
 
 def describe(folder: Path) -> dict[str, Any]:
-    if not (folder / DESCRIPTION).is_file():
+    if not is_extraction(folder):
         raise InputError(folder, "not a folder that `guesswhat extract` wrote")
     description = files.read_json(folder / DESCRIPTION)
-    if (version := description.get("format_version")) != FORMAT_VERSION:
+    if (version := description["format_version"]) not in (1, FORMAT_VERSION):
         raise InputError(folder, f"format version {version} needs a newer guesswhat-jax")
     if not all(shard_path(folder, number).exists() for number in range(description["shards"])):
         raise InputError(folder, "the extraction is unfinished: run `guesswhat extract` again")
@@ -59,16 +85,24 @@ def open_extracted(folders: Sequence[Path], name: str | None) -> dict[str, Featu
 def _read(described: Mapping[Path, dict[str, Any]], role: str) -> Iterator[ImageRegions]:
     for folder, description in described.items():
         for path in (shard_path(folder, number) for number in range(description["shards"])):
-            with np.load(path) as file:
+            with faults_of(path), np.load(path) as file:
                 shard = dict(file)
             for key in dict.fromkeys(shard["keys"][shard["roles"] == role].tolist()):
                 rows = (shard["keys"] == key) & (shard["roles"] == role)
                 no_classes = np.zeros((rows.sum(), 0), int)
                 yield ImageRegions(
                     str(path),
-                    key,
+                    _name(key),
                     shard["boxes"][rows],
                     shard["features"][rows],
                     no_classes,
                     no_classes,
                 )
+
+
+def _name(key: str) -> ImageName:
+    if key.startswith("["):
+        return stored_name(json.loads(key))
+    # Format 1 kept a stem, or a number that was the stem or the id. So both must now agree.
+    kind, _, word = key.partition(":")
+    return ImageName(word, word, bare=True) if kind == "id" else ImageName(path=word)

@@ -12,7 +12,8 @@ import numpy as np
 from input_pipeline import files
 from input_pipeline.errors import InputError, RecordError
 from input_pipeline.feature_files.checks import faults_of, image_regions, per_region
-from input_pipeline.feature_files.source import ImageRegions, image_key, scene_keys
+from input_pipeline.feature_files.source import ImageRegions
+from input_pipeline.image_names import ImageName, by_label
 from input_pipeline.records import Box, Game
 
 SPLITS = ("train", "val", "test")
@@ -60,7 +61,7 @@ def read_images(path: Path, map_file: Path) -> Iterator[ImageRegions]:
                 origin = f"{path}, image {name}"
                 with faults_of(origin):
                     regions = image_regions(
-                        origin, image_key(name), _WHOLE_IMAGE, features[row : row + 1]
+                        origin, by_label(name), _WHOLE_IMAGE, features[row : row + 1]
                     )
                 yield regions
 
@@ -74,11 +75,11 @@ def read_crops(maps: Mapping[Path, Path], games: Sequence[Game]) -> Iterator[Ima
                 crops = _crops(stack.enter_context(h5py.File(path)))
             for game_id, number in _rows(map_file, files.read_json(map_file), len(crops)).items():
                 rows.setdefault(game_id, _Row(path, crops, number))
-        for key, its_games in _by_image(games, rows, map_file).items():
-            yield _image_crops(key, its_games, rows)
+        for image, its_games in _by_image(games, rows, map_file).items():
+            yield _image_crops(image, its_games, rows)
 
 
-def _image_crops(key: str, games: Sequence[Game], rows: Mapping[str, _Row]) -> ImageRegions:
+def _image_crops(image: ImageName, games: Sequence[Game], rows: Mapping[str, _Row]) -> ImageRegions:
     found: dict[Box, np.ndarray] = {}
     for game in games:
         origin, boxes = f"{rows[game.id].path}, game {game.id}", [c.box for c in game.scene.objects]
@@ -89,7 +90,7 @@ def _image_crops(key: str, games: Sequence[Game], rows: Mapping[str, _Row]) -> I
     pixels[:, 2:] += pixels[:, :2]
     fractions = pixels / ((game.scene.width, game.scene.height) * 2)
     with faults_of(origin):
-        return image_regions(origin, key, fractions, np.stack(list(found.values())))
+        return image_regions(origin, image, fractions, np.stack(list(found.values())))
 
 
 def _crops(file: h5py.File) -> Any:
@@ -106,14 +107,14 @@ def _slots(row: _Row, objects: int) -> np.ndarray:
 
 def _by_image(
     games: Sequence[Game], known: Container[str], map_file: Path
-) -> dict[str, list[Game]]:
+) -> dict[ImageName, list[Game]]:
     by_id: dict[str, Game] = {}
-    by_image: dict[str, list[Game]] = {}
+    by_image: dict[ImageName, list[Game]] = {}
     for game in games:
         if by_id.setdefault(game.id, game).scene != game.scene:
             raise InputError(map_file, f"it goes by game id, and two splits have a game {game.id}")
         if game.id in known:
-            by_image.setdefault(scene_keys(game.scene)[0], []).append(game)
+            by_image.setdefault(game.scene.image, []).append(game)
     return by_image
 
 

@@ -13,9 +13,10 @@ from input_pipeline.errors import InputError
 from input_pipeline.feature_files import adaptive, extracted, gdse
 from input_pipeline.feature_files.checks import VISUAL_GENOME_CLASSES, faults_of
 from input_pipeline.feature_files.npz import read_npz
-from input_pipeline.feature_files.source import FeatureSource, ImageRegions, scene_keys
+from input_pipeline.feature_files.source import FeatureSource, ImageRegions
 from input_pipeline.feature_files.tsv import read_tsv
 from input_pipeline.feature_files.vlp_shards import is_vlp_file, read_vlp_shards
+from input_pipeline.image_names import ImageIndex
 from input_pipeline.records import Game
 
 PICKLED = (".npy", ".pkl", ".pickle", ".pt", ".pth", ".mdb", ".lmdb")
@@ -103,8 +104,8 @@ def _reader(
 ) -> tuple[_Reader, list[Path]]:
     """Also every file that the reader depends on."""
     if layout == "VLP shards":
-        sizes = {key: (g.scene.width, g.scene.height) for g in games for key in scene_keys(g.scene)}
-        return functools.partial(read_vlp_shards, paths, sizes), paths
+        known = ImageIndex(dict.fromkeys(game.scene.image for game in games))
+        return functools.partial(read_vlp_shards, paths, known), paths
     if layout == "adaptive hdf5":
         return functools.partial(adaptive.read_adaptive, paths), [
             *paths,

@@ -1,6 +1,7 @@
 """Bottom-up and LXMERT TSV files: a row per image, with arrays in base64."""
 
 import base64
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from input_pipeline.feature_files.checks import (
     image_regions,
     require_few_regions,
 )
-from input_pipeline.feature_files.source import ImageRegions, image_key
+from input_pipeline.feature_files.number_types import other_type
+from input_pipeline.feature_files.source import ImageRegions
+from input_pipeline.image_names import ImageName, by_label
 
 _BOTTOM_UP = ("image", "width", "height", "count", "boxes", "features")
 _LXMERT = ("image", "height", "width", "class_ids", "class_scores", "attribute_ids",
@@ -23,13 +26,15 @@ _LXMERT = ("image", "height", "width", "class_ids", "class_scores", "attribute_i
 
 def read_tsv(paths: Sequence[Path]) -> Iterator[ImageRegions]:
     """Published files have truncated rows, which do no harm if the image has a whole row too."""
-    intact, damaged = set(), dict[str, InputError]()
+    intact, damaged = set(), dict[ImageName, InputError]()
     for path in paths:
-        for line, text in files.read_lines(path):
-            columns = text.split("\t")
-            key = image_key(columns[0])
+        rows = ((line, text.split("\t")) for line, text in files.read_lines(path))
+        for number, (line, columns) in enumerate(row for row in rows if not _is_header(row[1])):
+            key = by_label(columns[0])
+            if not number and (found := other_type(_start_of(columns[-1]))):
+                raise InputError(path, f"the features must be float32, but look like {found}", line)
             try:
-                regions = _parse_row(f"{path}, line {line}", key, columns)
+                regions = _parse_row(f"{path}, line {line}", columns)
             except RecordError as error:
                 if line == 1 and len(columns) < len(_BOTTOM_UP):  # Some other kind of file.
                     raise InputError(path, error, line) from None
@@ -42,7 +47,18 @@ def read_tsv(paths: Sequence[Path]) -> Iterator[ImageRegions]:
             raise first_fault
 
 
-def _parse_row(origin: str, key: str, columns: list[str]) -> ImageRegions:
+def _is_header(columns: list[str]) -> bool:
+    """Joined files have one in the middle too."""
+    known = len(columns) in (len(_BOTTOM_UP), len(_LXMERT))
+    return known and all(re.fullmatch(r"\D+", column) for column in columns[1:3])
+
+
+def _start_of(encoded: str) -> bytes:
+    start = re.match(r"[A-Za-z0-9+/]*", encoded[:8194].removeprefix("b'"))
+    return base64.b64decode(start[0][: len(start[0]) // 4 * 4]) if start else b""
+
+
+def _parse_row(origin: str, columns: list[str]) -> ImageRegions:
     if len(columns) not in (len(_BOTTOM_UP), len(_LXMERT)):
         raise RecordError(f"{len(columns)} columns, where bottom-up has 6 and LXMERT has 10")
     row = dict(zip(_LXMERT if len(columns) == len(_LXMERT) else _BOTTOM_UP, columns, strict=True))
@@ -54,13 +70,14 @@ def _parse_row(origin: str, key: str, columns: list[str]) -> ImageRegions:
     require_few_regions(count)
     boxes = corners(_array(row, "boxes", "<f4", count), (width, height))
     features = _array(row, "features", "<f4", count)
+    image = by_label(row["image"], (width, height))
     if "class_ids" not in row:
-        return image_regions(origin, key, boxes, features, size=(width, height))
+        return image_regions(origin, image, boxes, features)
     class_ids = _array(row, "class_ids", "<i8", count, 1)
     class_scores = _array(row, "class_scores", "<f4", count, 1)
     if class_ids.min() < 0 or class_ids.max() >= VISUAL_GENOME_CLASSES:
         raise RecordError(f"class ids must be from 0 to {VISUAL_GENOME_CLASSES - 1}")
-    return ImageRegions(origin, key, boxes, features, class_ids, class_scores, (width, height))
+    return ImageRegions(origin, image, boxes, features, class_ids, class_scores)
 
 
 def _array(row: dict[str, str], name: str, dtype: str, count: int, width: int = -1) -> np.ndarray:

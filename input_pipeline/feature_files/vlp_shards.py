@@ -1,7 +1,7 @@
 """VLP's h5 shards: features, classes and boxes in files of their own, with an array per image."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from input_pipeline.feature_files.checks import (
     per_region,
     without_background,
 )
-from input_pipeline.feature_files.source import ImageRegions, image_key
+from input_pipeline.feature_files.source import ImageRegions
+from input_pipeline.image_names import ImageIndex, by_label
 
 SHARD_NAME = re.compile(r"(?P<prefix>.*)_(?P<kind>feat|cls|bbox)(?P<number>\w{3})?\.h5")
 _BOX_COLUMNS = 6  # Corners, the best class, and the detector's confidence.
@@ -33,10 +34,8 @@ def is_vlp_file(path: Path) -> bool:
     return {shape[1:] for shape in shapes} == {(_BOX_COLUMNS,)}
 
 
-def read_vlp_shards(
-    paths: Sequence[Path], sizes: Mapping[str, tuple[float, float]]
-) -> Iterator[ImageRegions]:
-    """The files lack image sizes. Where `sizes` does too, the boxes' reach stands in, as in VLP."""
+def read_vlp_shards(paths: Sequence[Path], known: ImageIndex) -> Iterator[ImageRegions]:
+    """The files lack image sizes. Unless an image is `known`, its boxes' reach stands in."""
     for features_path, classes_path, boxes_paths in _matched(paths):
         with faults_of(features_path):
             features = h5py.File(features_path)
@@ -47,7 +46,9 @@ def read_vlp_shards(
             with faults_of(path):
                 boxes.append(h5py.File(path))
         for name in features:
-            origin, key = f"{features_path}, image {name}", image_key(name)
+            origin, image = f"{features_path}, image {name}", by_label(name)
+            fitting = known.fitting(image)
+            size = known.names[max(fitting, key=fitting.__getitem__)].size if fitting else None
             with faults_of(origin):
                 its_boxes = next((file[name] for file in boxes if name in file), None)
                 if its_boxes is None or name not in classes:
@@ -56,7 +57,7 @@ def read_vlp_shards(
                 scores = without_background(classes[name], first=True)
                 columns = per_region(its_boxes, "boxes")
                 regions = image_regions(
-                    origin, key, corners(columns, sizes.get(key)), features[name], scores
+                    origin, image, corners(columns, size), features[name], scores
                 )
                 if columns.shape[1] == _BOX_COLUMNS:
                     regions = regions._replace(confidences=_confidences(columns))

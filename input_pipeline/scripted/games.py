@@ -21,9 +21,9 @@ def scripted_games(
         askable = Askable(scene, lexicon)
         # The questioner has its own generator, which knows nothing of the draw of targets.
         targets = list(range(len(scene.objects)))
-        random.Random(f"targets {seed} {scene.identity}").shuffle(targets)
+        random.Random(f"targets {seed} {scene.listed_id}").shuffle(targets)
         for repeat in range(games_per_image):
-            rng = random.Random(f"questions {seed} {scene.identity} {repeat}")
+            rng = random.Random(f"questions {seed} {scene.listed_id} {repeat}")
             game_id = str(index * games_per_image + repeat)
             yield play(game_id, scene, targets[repeat % len(targets)], askable, phrasings, rng)
 
