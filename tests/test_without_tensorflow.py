@@ -43,6 +43,6 @@ def test_an_experiment_has_the_same_bits_and_can_be_played_with(study, tmp_path)
             words = (word for line in server.stderr for word in line.split())
             address = next(word for word in words if word.startswith("http://127.0.0.1:"))
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            assert b"<html" in direct.open(address).read()
+            assert b"<html" in direct.open(address.rstrip(",")).read()
         finally:
             server.kill()
