@@ -56,7 +56,9 @@ def job(folder, seeds=(0,), on_step=lambda step, batch: None, scores=None, **sch
 
 def best_kernel(folder, members=1):
     return np.asarray(
-        checkpoints.load_best(folder, LEARNER.state_shapes(members)["params"])["kernel"]
+        checkpoints.load_best(
+            folder, LEARNER.state_shapes(members)["params"], checkpoints.best_step(folder)
+        )["kernel"]
     )
 
 

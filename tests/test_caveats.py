@@ -62,7 +62,7 @@ def test_new_objects_count_the_targets_of_training_and_of_the_rounds_that_were_k
         games = np.load(study / "spiel" / "rounds" / f"000{number}.npz")
         gold |= set(zip(map(str, games["scenes"]), games["targets"], strict=True))
         monkeypatch.setattr(checkpoints, "best_step", lambda folder, step=4 * number: step)
-        assert training_images.overlap(run, every, None)["targets"] == len(gold)
+        assert training_images.overlap(Run.open(run.folder), every, None)["targets"] == len(gold)
 
 
 def test_a_spiel_run_that_kept_round_0_is_called_supervised_wherever_it_is_shown(study):

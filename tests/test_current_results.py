@@ -42,6 +42,18 @@ def test_an_agent_is_known_by_its_weights(study, tmp_path):
     assert runs[0].record["id"] == runs[1].record["id"] and runs[0].identity != runs[1].identity
 
 
+def test_a_run_that_trains_on_is_named_by_the_weights_that_were_loaded(study, tmp_path):
+    config = Run.open(study / "oracle").config
+    config.train.steps = 1
+    train(config, tmp_path)
+    loaded, unloaded, name = Run.open(tmp_path), Run.open(tmp_path), Run.open(tmp_path).identity
+    assert loaded.predictor() and unloaded.identity == name
+    (tmp_path / checkpoints.BEST / "1").rename(tmp_path / checkpoints.BEST / "2")
+    assert loaded.identity == name != Run.open(tmp_path).identity
+    with pytest.raises(UsageError, match="has just replaced its best checkpoint"):
+        unloaded.predictor()
+
+
 @pytest.mark.parametrize("kind", [checkpoints.BEST, checkpoints.LATEST])
 def test_another_runs_checkpoint_is_neither_scored_nor_resumed(copied, tmp_path, kind):
     shutil.rmtree(copied / "oracle" / kind)

@@ -137,16 +137,21 @@ class Run:
             for number, seeds in enumerate(member_groups(self.config))
         }
 
-    @property
+    @functools.cached_property
+    def best_steps(self) -> dict[Path, int]:
+        """By group, and read once, so that a run that is still training stays one agent."""
+        return {folder: checkpoints.best_step(folder) for folder in self.groups}
+
+    @functools.cached_property
     def identity(self) -> str:
         """Tells trained agents apart by their recipe and weights, wherever their folders are."""
         self.require_own_checkpoints(checkpoints.BEST)
-        weights = [checkpoints.best_checksum(folder) for folder in self.groups]
-        return f"{files.digest([self.record['id'], weights])[:12]}@{self._best_steps}"
+        weights = [checkpoints.best_checksum(*best) for best in self.best_steps.items()]
+        return f"{files.digest([self.record['id'], weights])[:12]}@{self._steps_in_words}"
 
     def is_known_as(self, identity: object) -> bool:
         """What was stored beside a run of format 1 names it by its recipe and steps alone."""
-        older = self.has_format_1 and identity == f"{self.record['id']}@{self._best_steps}"
+        older = self.has_format_1 and identity == f"{self.record['id']}@{self._steps_in_words}"
         return identity == self.identity or older
 
     @property
@@ -158,7 +163,7 @@ class Run:
         """The round of self-play that its weights come from. Round 0 is the supervised model."""
         if self.config.task != "spiel":
             return self.record.get("spiel_round")
-        return math.ceil(checkpoints.best_step(self.folder) / self.config.train.validate_every)
+        return math.ceil(self.best_steps[self.folder] / self.config.train.validate_every)
 
     @property
     def starting_weights(self) -> str:
@@ -185,7 +190,7 @@ class Run:
 
     def predictor(self, batch_size: int | None = None) -> Predictor:
         """In exact float32, with each member's best parameters."""
-        self.require_own_checkpoints(checkpoints.BEST)
+        _ = self.identity  # Checks whose weights they are, and names them while they are there.
         devices = Devices()
         groups = [self._best(folder, len(seeds), devices) for folder, seeds in self.groups.items()]
         params = groups[0]
@@ -290,8 +295,8 @@ class Run:
         return companion
 
     @property
-    def _best_steps(self) -> str:
-        return "+".join(str(checkpoints.best_step(folder)) for folder in self.groups)
+    def _steps_in_words(self) -> str:
+        return "+".join(map(str, self.best_steps.values()))
 
     def _beside(self, key: str) -> Path:
         return resolved(self.folder / self.record["paths_from_here"][key])
@@ -303,4 +308,4 @@ class Run:
             )
             for name, leaf in parameter_shapes(self.task).items()
         }
-        return checkpoints.load_best(folder, shapes)
+        return checkpoints.load_best(folder, shapes, self.best_steps[folder])

@@ -122,9 +122,9 @@ def best_step(run: Path) -> int:
     return steps[-1]
 
 
-def best_checksum(run: Path) -> object:
+def best_checksum(run: Path, step: int) -> object:
     """Of the best parameters, without loading them."""
-    folder = run / BEST / str(best_step(run))
+    folder = run / BEST / str(step)
     if (facts := _facts(folder)) is None:
         raise DamagedError(f"{folder} is damaged: its metadata cannot be read")
     return facts.get("checksum") or (folder / _METADATA).read_text()  # Release 0.1.0 wrote none.
@@ -136,9 +136,11 @@ def owners(run: Path, kind: str) -> dict[Path, str | None]:
     return {f: facts.get("owner") for f in folders if (facts := _facts(f)) is not None}
 
 
-def load_best(run: Path, shapes: Params) -> Params:
+def load_best(run: Path, shapes: Params, step: int) -> Params:
     """Writes nothing, so the run may be read-only or still training."""
-    return _load(_absolute(run) / BEST / str(best_step(run)), shapes)[0]
+    if hosts.anyone(step not in _steps(run / BEST)):
+        raise UsageError(f"{run} is training, and has just replaced its best checkpoint: try again")
+    return _load(_absolute(run) / BEST / str(step), shapes)[0]
 
 
 def _load(folder: Path, shapes: Any, *needed: str) -> tuple[Any, dict[str, Any]]:
