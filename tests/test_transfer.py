@@ -104,6 +104,19 @@ def test_official_attributes_follow_the_targets_id(study, tmp_path):
     }
 
 
+def test_a_probe_is_scored_only_on_the_attributes_that_it_was_trained_with(study, tmp_path):
+    attributes = write_attributes(tmp_path / "attributes", Dataset(study / "data"))
+    settings = [f"data={study / 'data'}", f"attributes={attributes}", f"init.run={study / 'spiel'}"]
+    settings += ["train.steps=20", "train.validate_every=20", "train.batch_size=16"]
+    settings += ["train.learning_rate=0.1", "train.length_buckets=1", "inference_batch_size=8"]
+    flags = [f"--config.{setting}" for setting in settings]
+    run_command("train", "--config", "probe", *flags, "--workdir", tmp_path / "probe")
+    evaluate = ["eval", "--workdir", tmp_path / "probe", "--out", tmp_path / "out"]
+    assert run_command(*evaluate)["sets"]["A"]["f1"] > 80
+    next(attributes.glob("test/*.npz")).unlink()
+    assert "attributes has changed since" in command_error(*evaluate)
+
+
 def test_attributes_by_category_get_other_names_and_locations_from_boxes(tmp_path):
     attributes = open_attributes(
         write_rows(tmp_path / "by_category.json", [{"Cat": ["purrs"], "bus": ["big"]}])
