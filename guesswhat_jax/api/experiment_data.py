@@ -95,8 +95,9 @@ def _is_made(workdir: Path, recipe: dict[str, Any]) -> bool:
         raise UsageError(
             f"{workdir} was started with other {' and '.join(changed)}: use a new folder"
         )
+    now = _written(workdir) if has_data and written else {}
     for key, path in (("data", workdir / "data" / MANIFEST), ("held_out", workdir / HELD_OUT)):
-        if has_data and key in written and written[key] != _written(workdir)[key]:
+        if key in now and key in written and written[key] != now[key]:
             raise UsageError(f"{path} has changed: remove {workdir / 'data'} to make it again")
     return has_data
 

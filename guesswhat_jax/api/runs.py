@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.api.building import member_groups, recipe_of
 from guesswhat_jax.api.input_checksums import checksum, is_unchanged
+from guesswhat_jax.api.outputs import json_with
 from guesswhat_jax.api.recipe import Inputs
 from guesswhat_jax.api.settings import with_newer_settings
 from guesswhat_jax.errors import UsageError
@@ -24,7 +25,6 @@ from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.mesh import Devices
 from input_pipeline import files
 from input_pipeline.dataset import MANIFEST, Dataset
-from input_pipeline.errors import InputError
 from input_pipeline.locations import location, resolved
 from input_pipeline.regions import ANNOTATED_BOXES, RegionSource
 
@@ -35,10 +35,7 @@ VLP_WEIGHTS = "VLP's checkpoint"
 
 
 def is_run(folder: Path) -> bool:
-    try:
-        return _is_record(files.read_json(folder / RECORD))
-    except InputError:
-        return False
+    return _is_record(json_with(folder / RECORD))
 
 
 def _is_record(record: object) -> bool:
