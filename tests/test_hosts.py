@@ -144,6 +144,27 @@ def test_a_signal_to_one_host_makes_both_save_the_same_step(launch, study, tmp_p
     assert (tmp_path / "checkpoints" / "latest" / step / "commit_success.txt").exists()
 
 
+@pytest.mark.slow
+def test_hosts_that_fail_together_end_in_order_however_late_one_is():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    program = (
+        "import sys, time; from guesswhat_jax.commands import handlers, main\n"
+        "def fail(**flags): time.sleep(3 * int(sys.argv[-1])); raise main.StoppedError\n"
+        "handlers.run_train = fail; sys.exit(main.main())"
+    )
+    flags = f"train --config oracle --workdir run --coordinator {address} --hosts 2 --host".split()
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", program, *flags, host],
+            cwd=ROOT,
+            env=os.environ | {"JAX_COORDINATOR_BIND_ADDRESS": address},
+        )
+        for host in "01"
+    ]
+    assert [status for _, status in finish(processes)] == [130, 130]
+
+
 @pytest.mark.parametrize("flags", ["--hosts 2", "--coordinator a:1 --hosts 2 --host 2"])
 def test_half_a_cluster_is_refused(flags, capsys):
     with pytest.raises(SystemExit):

@@ -82,6 +82,6 @@ def _run_on_hosts(command: Callable[[], Any], *place: Any) -> int:
     except Exception:
         traceback.print_exc()
         status = 1
-    if status:
+    if status and not hosts.fail_together():
         os._exit(status)  # An orderly exit would wait for hosts that are dead or still at work.
     return status

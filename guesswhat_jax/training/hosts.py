@@ -18,7 +18,7 @@ from guesswhat_jax.errors import UsageError
 
 _Arguments = ParamSpec("_Arguments")
 _SILENT_SECONDS = 60  # After which a host counts as dead, and the others end.
-_JOINING_SECONDS = 300
+_JOINING_SECONDS, _FAILING_SECONDS = 300, 10
 _shared_folders: list[Path] = []
 
 
@@ -38,6 +38,16 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
     if coordinator and hosts and host is not None:
         _open_only_own_gpus(hosts, host)
     anyone(False)  # Connects the hosts now, while none of them is busy.
+
+
+def fail_together() -> bool:
+    """Whether every host has come here. If so, they must exit in order: JAX aborts a host that
+    outlives the first one."""
+    try:
+        multihost.get_jax_distributed_client().wait_at_barrier("failed", 1000 * _FAILING_SECONDS)
+    except (ValueError, RuntimeError):  # This host never joined, or another has not come.
+        return False
+    return True
 
 
 def own_gpus(seen: Sequence[Sequence[str]], host: int) -> range:
