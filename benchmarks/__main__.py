@@ -17,7 +17,7 @@ from benchmarks.comparison import ENVIRONMENT, check_same_function, compare, mea
 from benchmarks.entries import ENTRIES
 from benchmarks.speed_table import speed_table
 from benchmarks.worker import Worker
-from input_pipeline import files
+from input_pipeline.storage import files
 
 _WITHOUT_A_PEER = ("feeding", "generator_loss")
 

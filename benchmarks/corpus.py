@@ -13,16 +13,16 @@ from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.guesser_examples import GuesserGames
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.selection import encode
-from input_pipeline.feature_files.source import FeatureSource, ImageRegions
-from input_pipeline.feature_store import FeatureStore
+from input_pipeline.features.formats.source import FeatureSource, ImageRegions
+from input_pipeline.features.regions import RegionSource
+from input_pipeline.features.store import FeatureStore
+from input_pipeline.features.store_writer import write_store
 from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
-from input_pipeline.games import select
 from input_pipeline.image_names import ImageName
+from input_pipeline.readers.games import select
 from input_pipeline.records import Candidate, Game, Scene, Turn
-from input_pipeline.regions import RegionSource
-from input_pipeline.store_writer import write_store
-from input_pipeline.wordpiece import SPECIAL_TOKENS, WordPiece
-from input_pipeline.words import Words
+from input_pipeline.text.wordpiece import SPECIAL_TOKENS, WordPiece
+from input_pipeline.text.words import Words
 
 _GAMES, _DETECTIONS = 4000, 36
 _LABELS = [f"kind {number}" for number in range(80)]

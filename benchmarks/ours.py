@@ -15,11 +15,11 @@ from guesswhat_jax.api.building import build_learner
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.gameplay.decoding import Decoding
+from guesswhat_jax.gameplay.games import play
+from guesswhat_jax.gameplay.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.models.layout import history_tokens, sequence_length
-from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import play
-from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
+from guesswhat_jax.models.vlp.layout import history_tokens, sequence_length
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.meter import peak_memory_bytes

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline import files
 from input_pipeline.records import SPLITS
+from input_pipeline.storage import files
 
 GAMES, IMAGES, TSV_IMAGES = 160_000, 66_537, 16_000
 

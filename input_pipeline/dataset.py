@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from input_pipeline import files, tfds_games
 from input_pipeline.errors import InputError
-from input_pipeline.feature_store import FeatureStore
+from input_pipeline.features.regions import RegionSource
+from input_pipeline.features.store import FeatureStore
 from input_pipeline.locations import is_remote
 from input_pipeline.records import SPLITS, Game, Scene
-from input_pipeline.regions import RegionSource
-from input_pipeline.staging import staged
+from input_pipeline.storage import files, tfds_games
+from input_pipeline.storage.staging import staged
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"

@@ -4,18 +4,18 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from input_pipeline import tdiuc
-from input_pipeline.coco import read_instances
 from input_pipeline.dataset import MANIFEST, Dataset
 from input_pipeline.errors import InputError
-from input_pipeline.feature_files import extracted
-from input_pipeline.feature_files.opening import BINARY, PICKLED, open_features, sort_by_layout
-from input_pipeline.feature_files.source import FeatureSource
-from input_pipeline.feature_files.vlp_shards import is_vlp_file
-from input_pipeline.file_kinds import file_kind
-from input_pipeline.games import read_games
-from input_pipeline.photo_boxes import read_detection_results
+from input_pipeline.features.formats import extracted
+from input_pipeline.features.formats.opening import BINARY, PICKLED, open_features, sort_by_layout
+from input_pipeline.features.formats.source import FeatureSource
+from input_pipeline.features.formats.vlp_shards import is_vlp_file
+from input_pipeline.photographs.boxes import read_detection_results
 from input_pipeline.prepare import summarise
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.coco import read_instances
+from input_pipeline.readers.file_kinds import file_kind
+from input_pipeline.readers.games import read_games
 
 
 def inspect(path: Path) -> dict[str, Any]:

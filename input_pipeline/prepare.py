@@ -6,17 +6,17 @@ from itertools import combinations, compress
 from pathlib import Path
 from typing import Any
 
-from input_pipeline import files, tfds_games
 from input_pipeline.dataset import FORMAT_VERSION, MANIFEST, games_checksum
 from input_pipeline.errors import InputError
-from input_pipeline.feature_files.source import FeatureSource
-from input_pipeline.feature_store import FeatureStore
-from input_pipeline.games import read_games
+from input_pipeline.features.formats.source import FeatureSource
+from input_pipeline.features.regions import Candidates, RegionSource
+from input_pipeline.features.store import FeatureStore
+from input_pipeline.features.store_writer import write_store
+from input_pipeline.features.trimming import Trimming
 from input_pipeline.image_names import ImageIndex, distinct
+from input_pipeline.readers.games import read_games
 from input_pipeline.records import ANSWERS, STATUSES, Game, label
-from input_pipeline.regions import Candidates, RegionSource
-from input_pipeline.store_writer import write_store
-from input_pipeline.trimming import Trimming
+from input_pipeline.storage import files, tfds_games
 
 _COVERED = 0.5  # The overlap at which a detection counts as having found a gold box.
 

@@ -14,7 +14,7 @@ import numpy as np
 from guesswhat_jax.api.batch_shapes import TYPICAL, assumed_steps
 from guesswhat_jax.api.dry_run import plan
 from guesswhat_jax.api.settings import load_config, own_copy
-from guesswhat_jax.play.decoding import Decoding, write_questions
+from guesswhat_jax.gameplay.decoding import Decoding, write_questions
 from guesswhat_jax.training.step import jitted_step
 
 _MOVES = r"= (\S+|\(.*?\)) (?:all-gather|all-to-all|collective-permute)(?:-start)?\("

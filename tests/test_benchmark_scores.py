@@ -9,9 +9,9 @@ from guesswhat_jax.api.language import accuracy_by_question_type, dialogue_quali
 from guesswhat_jax.api.paper_tables import PUBLISHED_GROLLA, PUBLISHED_VQA, paper_tables
 from guesswhat_jax.metrics.attributes import example_f1, grolla
 from guesswhat_jax.metrics.vqa import vqa_scores
-from input_pipeline.games import read_games
-from input_pipeline.question_types import QuestionReader
-from input_pipeline.tdiuc import read_answer_key
+from input_pipeline.readers.games import read_games
+from input_pipeline.readers.tdiuc import read_answer_key
+from input_pipeline.text.question_types import QuestionReader
 
 TABLE_1_BASELINES = [
     (15.8, 15.1, 0.1, 7.8, 2.8, 16.8, 18.6, 13.3),

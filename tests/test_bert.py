@@ -6,13 +6,13 @@ import pytest
 from helpers import MODEL, run_reference
 
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.models import layout
 from guesswhat_jax.models.config import ABSENT, Tokens
+from guesswhat_jax.models.vlp import layout
 from guesswhat_jax.pretrained.bert import load_bert
 from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.tasks.task import bind, parameter_shapes
 from input_pipeline.errors import InputError
-from input_pipeline.wordpiece import WordPiece
+from input_pipeline.text.wordpiece import WordPiece
 
 NAME = "bert-base-cased"
 

@@ -15,9 +15,9 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.vqa import VqaLesson
 from guesswhat_jax.commands.summary import describe
 from guesswhat_jax.training import checkpoints
-from input_pipeline import tdiuc
 from input_pipeline.dataset import Dataset
-from input_pipeline.games import official_layout
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.games import official_layout
 from input_pipeline.records import Game
 
 

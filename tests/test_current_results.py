@@ -11,7 +11,7 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.training import train
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints
-from input_pipeline import tdiuc
+from input_pipeline.readers import tdiuc
 
 
 def rerun(folder, *settings):

@@ -9,8 +9,8 @@ from sklearn.metrics import accuracy_score
 import guesswhat_jax
 from guesswhat_jax.api import evaluation, gameplay
 from guesswhat_jax.api.request import POLICIES, Request
-from guesswhat_jax.play.games import Choices
-from input_pipeline.games import official_layout, read_games
+from guesswhat_jax.gameplay.games import Choices
+from input_pipeline.readers.games import official_layout, read_games
 
 
 def scored(run, out, *flags):

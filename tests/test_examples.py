@@ -5,8 +5,8 @@ from helpers import game_record, write_rows
 from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.models.questioner import question_labels
-from input_pipeline.games import read_games
+from guesswhat_jax.models.vlp.questioner import question_labels
+from input_pipeline.readers.games import read_games
 
 
 @pytest.fixture

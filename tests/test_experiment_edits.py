@@ -9,7 +9,7 @@ from helpers import contents, run_command, write_rows
 
 from benchmarks.shrunken import TINY_EXPERIMENT
 from guesswhat_jax.commands.main import main
-from input_pipeline.games import official_layout, read_games
+from input_pipeline.readers.games import official_layout, read_games
 
 STAGES = "oracle", "answer_model", "questioner", "spiel"
 

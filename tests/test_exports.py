@@ -10,13 +10,13 @@ import pytest
 from helpers import command_error, game_record, instances, run_command, shared, write_rows
 from PIL import Image
 
-from input_pipeline import files
-from input_pipeline.coco import read_instances
 from input_pipeline.errors import InputError
-from input_pipeline.feature_files.number_types import other_type
-from input_pipeline.feature_files.tsv import read_tsv
-from input_pipeline.games import read_games
-from input_pipeline.wordpiece import WordPiece
+from input_pipeline.features.formats.number_types import other_type
+from input_pipeline.features.formats.tsv import read_tsv
+from input_pipeline.readers.coco import read_instances
+from input_pipeline.readers.games import read_games
+from input_pipeline.storage import files
+from input_pipeline.text.wordpiece import WordPiece
 
 TWO_BOXES = [[10, 10, 40, 40], [100, 60, 40, 40]]
 

@@ -18,11 +18,11 @@ from guesswhat_jax.api.extraction import resnet_features
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.pretrained.resnet import load_resnet
 from input_pipeline.dataset import Dataset
-from input_pipeline.games import read_games
-from input_pipeline.photographs import central_square, open_photograph, region
-from input_pipeline.pixel_colours import main_colour
+from input_pipeline.features.regions import Candidates, Detections, ImageVectors
+from input_pipeline.photographs.colours import main_colour
+from input_pipeline.photographs.pixels import central_square, open_photograph, region
+from input_pipeline.readers.games import read_games
 from input_pipeline.records import SPLITS
-from input_pipeline.regions import Candidates, Detections, ImageVectors
 
 RED, BLUE = (220, 20, 20), (20, 40, 220)
 BOXES = [

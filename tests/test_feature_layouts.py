@@ -15,12 +15,12 @@ from guesswhat_jax.api.settings import load_config
 from guesswhat_jax.errors import UsageError
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
-from input_pipeline.feature_files.opening import open_features
-from input_pipeline.feature_store import FeatureStore
-from input_pipeline.games import write_games
+from input_pipeline.features.formats.opening import open_features
+from input_pipeline.features.regions import Candidates, Detections, ImageVectors, RegionSource
+from input_pipeline.features.store import FeatureStore
+from input_pipeline.features.store_writer import write_store
+from input_pipeline.readers.games import write_games
 from input_pipeline.records import SPLITS, Candidate, Game, Scene, Turn
-from input_pipeline.regions import Candidates, Detections, ImageVectors, RegionSource
-from input_pipeline.store_writer import write_store
 
 
 class Image(NamedTuple):

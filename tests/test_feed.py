@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from helpers import needs
 
-from input_pipeline import buffers, prefetch
+from input_pipeline import prefetch
+from input_pipeline.features import buffers
 from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
 
 

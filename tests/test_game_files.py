@@ -5,10 +5,10 @@ import unicodedata
 import pytest
 from helpers import command_error, game_record, run_command, shared, write_rows
 
-from input_pipeline import files
 from input_pipeline.errors import InputError
-from input_pipeline.games import read_games, write_games
+from input_pipeline.readers.games import read_games, write_games
 from input_pipeline.records import Candidate, Game, Scene, Turn, written_id
+from input_pipeline.storage import files
 
 OBJECTS = (
     Candidate("11", "dog", 18, (1.5, 2, 30, 40.1)),

@@ -4,10 +4,10 @@ from helpers import shared
 from nltk.tokenize import TweetTokenizer
 
 from input_pipeline.errors import InputError
-from input_pipeline.glove import label_vectors
+from input_pipeline.readers.glove import label_vectors
 from input_pipeline.records import Turn
-from input_pipeline.wordpiece import WordPiece
-from input_pipeline.words import Words, _split
+from input_pipeline.text.wordpiece import WordPiece
+from input_pipeline.text.words import Words, _split
 
 ROWS = "the 9 9|. . . 7 7|hot dog 1 2|hot 5 5|dog 3 4|dog show 8 8|wine 2 0|glass 0 1|cat 1 x|"
 GLOVE = ROWS.replace("|", "\n")

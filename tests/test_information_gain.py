@@ -7,12 +7,12 @@ from helpers import MODEL, ROUNDING, TOKENS, command_error, random_params, read_
 from sklearn.metrics import mutual_info_score
 from toy_play import GAMES, QUESTIONER, SCENES, Regions, predictor, questioner_params
 
+from guesswhat_jax.gameplay.decoding import Decoding
+from guesswhat_jax.gameplay.games import View, game_keys, play
+from guesswhat_jax.gameplay.information_gain import InformationGain, expected_information
+from guesswhat_jax.gameplay.players import OracleAnswerer, PaperPolicy
+from guesswhat_jax.gameplay.spiel import repeats_a_question
 from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import View, game_keys, play
-from guesswhat_jax.play.information_gain import InformationGain, expected_information
-from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
-from guesswhat_jax.play.spiel import repeats_a_question
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.tasks.task import bind
 

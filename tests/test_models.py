@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from helpers import BOTH_LAYOUTS, MODEL, ROUNDING, TOKENS, random_batch, random_params
 
-from guesswhat_jax.models import layout
 from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.models.questioner import question_labels
+from guesswhat_jax.models.vlp import layout
+from guesswhat_jax.models.vlp.questioner import question_labels
 from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.tasks.questioner import QuestionerTask, mask_randomly

@@ -10,7 +10,7 @@ from guesswhat_jax.api.outputs import Outputs
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.training import train
 from guesswhat_jax.errors import UsageError
-from input_pipeline import files
+from input_pipeline.storage import files
 
 EXPERIMENT = ["experiment", "--config", "quickstart", *TINY_EXPERIMENT]
 

@@ -6,10 +6,10 @@ import pytest
 from helpers import MODEL, ROUNDING, TOKENS, random_params
 from toy_play import GAMES, QUESTIONER, SCENES, Regions, predictor, questioner_params
 
+from guesswhat_jax.gameplay.decoding import Decoding, nucleus
+from guesswhat_jax.gameplay.games import View, game_keys, play
+from guesswhat_jax.gameplay.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.play.decoding import Decoding, nucleus
-from guesswhat_jax.play.games import View, game_keys, play
-from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.tasks.task import bind
 from guesswhat_jax.training.inference import padded_length

@@ -16,11 +16,11 @@ from benchmarks.gradients import gradient_errors
 from benchmarks.work import Step
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.training import train
+from guesswhat_jax.gameplay.decoding import Decoding
+from guesswhat_jax.gameplay.games import View, game_keys, play
+from guesswhat_jax.gameplay.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layers import Dropout
-from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import View, game_keys, play
-from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.tasks.task import parameters
 from guesswhat_jax.training.inference import Predictor

@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 from helpers import ROOT, command_error, game_record, run_command, shared, write_rows
 
-from input_pipeline import files, tdiuc, tfds_games
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
-from input_pipeline.feature_files.opening import open_features
-from input_pipeline.games import read_games
+from input_pipeline.features.formats.opening import open_features
+from input_pipeline.features.regions import Candidates, Detections, ImageVectors, RegionSource
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.games import read_games
 from input_pipeline.records import SPLITS
-from input_pipeline.regions import Candidates, Detections, ImageVectors, RegionSource
-from input_pipeline.toy_scenes import toy_instances
+from input_pipeline.scripted.toy_scenes import toy_instances
+from input_pipeline.storage import files, tfds_games
 
 BOXES = np.float32(
     [[600, 0, 640, 40], [0, 0, 100, 100], [330, 250, 480, 360], [300, 200, 640, 480]]

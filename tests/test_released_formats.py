@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from benchmarks.shrunken import TINY_EXPERIMENT
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.training import train
-from input_pipeline import store_index
+from input_pipeline.features import store_index
 from input_pipeline.image_names import ImageName
 from input_pipeline.records import Scene
 

@@ -16,7 +16,7 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.scoring import score_guesses
 from guesswhat_jax.report.guesser_plots import System, guesser_plots
 from guesswhat_jax.report.tables import Estimate, Table
-from input_pipeline.games import official_layout, read_games
+from input_pipeline.readers.games import official_layout, read_games
 
 HOSTILE = "</script><script>document.title='broken'</script><img src=x onerror=alert(1)>?"
 

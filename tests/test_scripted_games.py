@@ -6,13 +6,13 @@ from collections import Counter
 import pytest
 from helpers import command_error, run_command, shared, write_rows
 
-from input_pipeline.coco import read_instances
-from input_pipeline.games import read_games
+from input_pipeline.readers.coco import read_instances
+from input_pipeline.readers.games import read_games
 from input_pipeline.records import ANSWERS
 from input_pipeline.scripted.askable import Askable
 from input_pipeline.scripted.games import play, scripted_games
 from input_pipeline.scripted.lexicon import Lexicon
-from input_pipeline.toy_scenes import toy_instances
+from input_pipeline.scripted.toy_scenes import toy_instances
 
 
 @pytest.fixture(scope="module")

@@ -16,16 +16,16 @@ from guesswhat_jax.api.settings import load_config
 from guesswhat_jax.api.spiel_scenes import playable_scenes
 from guesswhat_jax.api.training import train
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
-from input_pipeline import tdiuc
+from guesswhat_jax.gameplay.spiel import Experience, fresh_games, transmit
 from input_pipeline.dataset import Dataset
-from input_pipeline.feature_files.source import FeatureSource, ImageRegions
-from input_pipeline.feature_store import FeatureStore
+from input_pipeline.features.formats.source import FeatureSource, ImageRegions
+from input_pipeline.features.regions import Candidates, RegionSource
+from input_pipeline.features.store import FeatureStore
+from input_pipeline.features.store_writer import write_store
 from input_pipeline.image_names import ImageName
+from input_pipeline.readers import tdiuc
 from input_pipeline.records import SPLITS, Candidate, Scene
-from input_pipeline.regions import Candidates, RegionSource
-from input_pipeline.store_writer import write_store
-from input_pipeline.toy_scenes import toy_instances
+from input_pipeline.scripted.toy_scenes import toy_instances
 
 
 def experience(*dialogues, first_scene=0):

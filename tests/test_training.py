@@ -11,9 +11,9 @@ from helpers import ROOT, command_error, game_record, read_rows, run_command, wr
 from benchmarks.shrunken import TINY_EXPERIMENT, TINY_MODEL
 from guesswhat_jax.api.folder_lock import only_writer
 from guesswhat_jax.api.settings import load_config
-from input_pipeline.games import read_games
+from input_pipeline.readers.games import read_games
 from input_pipeline.records import SPLITS
-from input_pipeline.toy_scenes import toy_instances
+from input_pipeline.scripted.toy_scenes import toy_instances
 
 QUICKSTART = ["experiment", "--config", "quickstart", *TINY_EXPERIMENT]
 

@@ -12,14 +12,14 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.starting_point import starting_params
 from guesswhat_jax.api.vqa import VqaData
 from guesswhat_jax.api.vqa_questions import split_questions
-from input_pipeline import tdiuc
-from input_pipeline.attributes import label_targets, open_attributes
-from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
-from input_pipeline.games import read_games
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.attributes import label_targets, open_attributes
+from input_pipeline.readers.coco import read_instances
+from input_pipeline.readers.games import read_games
 from input_pipeline.records import SPLITS
-from input_pipeline.toy_scenes import toy_instances
+from input_pipeline.scripted.toy_scenes import toy_instances
 
 SITUATED = ["is_open", "bottom_image", "right_image", "left_image", "top_image", "center"]
 

@@ -7,7 +7,7 @@ from helpers import MODEL, TOKENS, random_params, run_reference
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.layers import Dropout
-from guesswhat_jax.models.layout import lay_out_question
+from guesswhat_jax.models.vlp.layout import lay_out_question
 from guesswhat_jax.pretrained.vlp import load_vlp
 from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.tasks.task import bind, require_shapes

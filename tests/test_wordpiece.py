@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 from guesswhat_jax.api.recipe import new_wordpiece
 from guesswhat_jax.errors import UsageError
 from input_pipeline.errors import InputError
-from input_pipeline.wordpiece import SPECIAL_TOKENS, WordPiece
+from input_pipeline.text.wordpiece import SPECIAL_TOKENS, WordPiece
 
 QUESTIONS = ["Is it a dog?", "is it the man's t-shirt?", "on the left?"] * 2
 

@@ -19,7 +19,7 @@ from typing import Any
 
 from benchmarks.accelerator.page import page
 from benchmarks.accelerator.parts import PARTS
-from input_pipeline import files
+from input_pipeline.storage import files
 
 _ROOT = Path(__file__).parents[2]
 _ENVIRONMENT = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.accelerator import Results
 from benchmarks.accelerator.commands import guesswhat
 from benchmarks.shrunken import TINY_EXPERIMENT
-from input_pipeline import files
+from input_pipeline.storage import files
 
 
 def measure(scratch: Path, tiny: bool) -> Results:

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.accelerator import Results
 from benchmarks.accelerator.commands import guesswhat, short_experiment
-from input_pipeline import files
+from input_pipeline.storage import files
 
 _BOUND = 1e-4  # On a probability. Float32 differs by about 1e-6 between devices, and TF32 by 1e-3.
 _EVALUATIONS = {

@@ -11,10 +11,10 @@ from guesswhat_jax.api.examples import EncodedGames, predict
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.selection import encode
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.players import PaperPolicy
-from input_pipeline.games import parse_question, parse_scene, parse_target, parse_turns
+from guesswhat_jax.gameplay.decoding import Decoding
+from guesswhat_jax.gameplay.players import PaperPolicy
 from input_pipeline.locations import location
+from input_pipeline.readers.games import parse_question, parse_scene, parse_target, parse_turns
 from input_pipeline.records import ANSWERS, Game, Turn, written_id
 
 Record = Mapping[str, Any]

@@ -8,9 +8,10 @@ from guesswhat_jax.api import runs
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints
-from input_pipeline import files, locations
+from input_pipeline import locations
 from input_pipeline.errors import InputError
 from input_pipeline.locations import location
+from input_pipeline.storage import files
 
 _FILES = (runs.CONFIG, runs.TOKENIZER, runs.RECORD)
 

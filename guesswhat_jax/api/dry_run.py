@@ -18,7 +18,7 @@ from guesswhat_jax.training.step import Learner
 from guesswhat_jax.training.work import activation_bytes, step_flops
 from input_pipeline.dataset import Dataset
 from input_pipeline.locations import location
-from input_pipeline.wordpiece import SPECIAL_TOKENS
+from input_pipeline.text.wordpiece import SPECIAL_TOKENS
 
 
 def dry_run(config: ConfigDict, devices: int | None = None) -> dict[str, Any]:

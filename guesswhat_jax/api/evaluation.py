@@ -18,9 +18,9 @@ from guesswhat_jax.api.transfer_evaluation import evaluate_transfer
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training.hosts import on_first_host
 from input_pipeline.dataset import games_checksum
-from input_pipeline.games import read_games, select
 from input_pipeline.image_names import distinct
 from input_pipeline.locations import resolved
+from input_pipeline.readers.games import read_games, select
 from input_pipeline.records import STATUSES, Game
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from typing import Any
 
 from guesswhat_jax.api.outputs import Outputs, json_with
 from guesswhat_jax.api.scoring import Scored
-from input_pipeline import files
-from input_pipeline.games import official_layout
+from input_pipeline.readers.games import official_layout
+from input_pipeline.storage import files
 
 METRICS, PREDICTIONS, PLAYED = "metrics.json", "predictions.jsonl", "played_games.jsonl"
 OFFICIAL_ANSWERS = "predictions.json"

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from guesswhat_jax.api.runs import Run
+from guesswhat_jax.gameplay.games import Regions, View, game_keys, region_width
 from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.models.layout import sequence_length
-from guesswhat_jax.play.games import Regions, View, game_keys, region_width
+from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.training.inference import Predictor, padded_length
-from input_pipeline.dialogues import Dialogues
+from input_pipeline.features.regions import Candidates, Detections, RegionSource
 from input_pipeline.feed import Arrays, Examples
 from input_pipeline.records import Game, Scene
-from input_pipeline.regions import Candidates, Detections, RegionSource
+from input_pipeline.text.dialogues import Dialogues
 
 
 class SceneRegions:

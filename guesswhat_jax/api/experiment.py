@@ -29,10 +29,11 @@ from guesswhat_jax.api.settings import check_experiment
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints
 from guesswhat_jax.training.hosts import anyone, on_first_host
-from input_pipeline import files, tdiuc
-from input_pipeline.games import read_games
+from input_pipeline.features.regions import RegionSource
 from input_pipeline.locations import location
-from input_pipeline.regions import RegionSource
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.games import read_games
+from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from guesswhat_jax.api.generation import generate
 from guesswhat_jax.api.outputs import json_with
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training.hosts import on_first_host
-from input_pipeline import files
-from input_pipeline.coco import read_instances
 from input_pipeline.dataset import MANIFEST, Dataset
 from input_pipeline.locations import is_remote, location, remove_folder
 from input_pipeline.prepare import prepare
+from input_pipeline.readers.coco import read_instances
 from input_pipeline.records import SPLITS
-from input_pipeline.toy_questions import write_toy_questions
-from input_pipeline.toy_scenes import toy_detector, toy_instances
+from input_pipeline.scripted.toy_questions import write_toy_questions
+from input_pipeline.scripted.toy_scenes import toy_detector, toy_instances
+from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
 

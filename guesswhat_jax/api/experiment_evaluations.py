@@ -14,9 +14,9 @@ from guesswhat_jax.api.experiment_stages import CONTROL
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.training.hosts import anyone, on_first_host
-from input_pipeline import files
-from input_pipeline.files import plain_or_gzipped
 from input_pipeline.locations import is_remote, location
+from input_pipeline.storage import files
+from input_pipeline.storage.files import plain_or_gzipped
 
 EVALUATIONS = "evaluations"
 _SHORT_GAME = 5  # The questions that policies get when they are compared.

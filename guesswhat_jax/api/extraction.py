@@ -16,12 +16,12 @@ from guesswhat_jax.models.resnet import ResNetConfig
 from guesswhat_jax.pretrained.resnet import load_resnet
 from guesswhat_jax.tasks.task import Params, bind, require_shapes
 from guesswhat_jax.training.mesh import Devices
-from input_pipeline import files
 from input_pipeline.errors import InputError
-from input_pipeline.feature_files import extracted
+from input_pipeline.features.formats import extracted
 from input_pipeline.image_names import ImageName
-from input_pipeline.photo_boxes import Photograph, find_photographs
-from input_pipeline.photographs import central_square, region
+from input_pipeline.photographs.boxes import Photograph, find_photographs
+from input_pipeline.photographs.pixels import central_square, region
+from input_pipeline.storage import files
 
 _PHOTOGRAPHS_PER_SHARD = 32
 _CROPS_PER_DEVICE = 16

@@ -12,7 +12,7 @@ from guesswhat_jax.api.opponent import Opponent
 from guesswhat_jax.api.scene_pictures import Album, drawable
 from guesswhat_jax.errors import UsageError
 from input_pipeline.errors import InputError, RecordError
-from input_pipeline.games import official_layout, parse_question
+from input_pipeline.readers.games import official_layout, parse_question
 from input_pipeline.records import ANSWERS, Game, Turn
 
 _MOST_OPEN_GAMES, _MOST_CHARACTERS, _PHOTOGRAPH_SIDE = 1000, 300, 1024

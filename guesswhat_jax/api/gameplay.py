@@ -14,11 +14,11 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.scoring import Scored, score_guesses
 from guesswhat_jax.api.selection import encode
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.gameplay.games import Played, play
+from guesswhat_jax.gameplay.players import OracleAnswerer
 from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.play.games import Played, play
-from guesswhat_jax.play.players import OracleAnswerer
 from guesswhat_jax.training.inference import Predictor
-from input_pipeline.games import official_layout, parse_turns
+from input_pipeline.readers.games import official_layout, parse_turns
 from input_pipeline.records import Game, Turn
 
 

@@ -8,12 +8,12 @@ from typing import Any
 from tqdm import tqdm
 
 from guesswhat_jax.errors import UsageError
-from input_pipeline.coco import Instances, read_instances
 from input_pipeline.errors import InputError, some_of
-from input_pipeline.games import write_games
-from input_pipeline.photo_folder import photograph_files
-from input_pipeline.photographs import open_photograph
-from input_pipeline.pixel_colours import with_colours
+from input_pipeline.photographs.colours import with_colours
+from input_pipeline.photographs.folder import photograph_files
+from input_pipeline.photographs.pixels import open_photograph
+from input_pipeline.readers.coco import Instances, read_instances
+from input_pipeline.readers.games import write_games
 from input_pipeline.records import Game, Scene, label
 from input_pipeline.scripted.games import scripted_games
 

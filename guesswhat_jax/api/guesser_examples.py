@@ -10,11 +10,11 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ABSENT
 from input_pipeline.errors import some_of
+from input_pipeline.features.regions import Candidates, Detections, ImageVectors, RegionSource
 from input_pipeline.feed import Arrays, Examples
-from input_pipeline.glove import label_vectors
 from input_pipeline.ragged import Ragged
+from input_pipeline.readers.glove import label_vectors
 from input_pipeline.records import Game, label
-from input_pipeline.regions import Candidates, Detections, ImageVectors, RegionSource
 
 
 class GuesserGames:

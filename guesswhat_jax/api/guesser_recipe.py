@@ -15,8 +15,8 @@ from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.pretrained.lxmert import check_lxmert, load_lxmert, published_sizes
 from guesswhat_jax.tasks.guesser import GuesserTask
 from input_pipeline.dataset import Dataset
-from input_pipeline.wordpiece import WordPiece
-from input_pipeline.words import Words
+from input_pipeline.text.wordpiece import WordPiece
+from input_pipeline.text.words import Words
 
 _COCO_CATEGORY_ROWS = 91  # The paper's table has a row for each of COCO's ids, used or not.
 

@@ -7,9 +7,9 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.settings import flatten
-from input_pipeline import files
 from input_pipeline.errors import InputError
 from input_pipeline.locations import location
+from input_pipeline.storage import files
 
 DATA_FILES = ("tdiuc", "attributes", "answer_key", "scenes", "spiel.extra_scenes", "spiel.tdiuc")
 _PRETRAINED = ("init.bert", "init.vlp", "init.lxmert", "tokenizer")

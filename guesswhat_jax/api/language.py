@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from guesswhat_jax.metrics import dialogues, intervals
-from input_pipeline.question_types import TYPES, QuestionReader
 from input_pipeline.records import Game
+from input_pipeline.text.question_types import TYPES, QuestionReader
 
 
 def dialogue_quality(games: Sequence[Game], labels: Iterable[str]) -> dict[str, Any]:

@@ -10,12 +10,12 @@ from guesswhat_jax.api.examples import SceneRegions
 from guesswhat_jax.api.players import build_policy
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.api.runs import Run
-from guesswhat_jax.models.layout import sequence_length
-from guesswhat_jax.play.games import View, game_keys
-from guesswhat_jax.play.players import OracleAnswerer
+from guesswhat_jax.gameplay.games import View, game_keys
+from guesswhat_jax.gameplay.players import OracleAnswerer
+from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.training.inference import Predictor
-from input_pipeline.dialogues import Dialogues
 from input_pipeline.records import Game, Scene, Turn
+from input_pipeline.text.dialogues import Dialogues
 
 
 class Opponent:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from guesswhat_jax.errors import UsageError
-from input_pipeline import files
 from input_pipeline.errors import InputError
+from input_pipeline.storage import files
 
 
 class Outputs:

@@ -5,10 +5,10 @@ from typing import Any
 
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.api.runs import Run
-from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import Policy
-from guesswhat_jax.play.information_gain import InformationGain
-from guesswhat_jax.play.players import PaperPolicy
+from guesswhat_jax.gameplay.decoding import Decoding
+from guesswhat_jax.gameplay.games import Policy
+from guesswhat_jax.gameplay.information_gain import InformationGain
+from guesswhat_jax.gameplay.players import PaperPolicy
 from guesswhat_jax.training.inference import Predictor
 
 

@@ -13,10 +13,10 @@ from guesswhat_jax.metrics.attributes import THRESHOLD, example_f1, f1_scores
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.loop import Steps
-from input_pipeline.attributes import label_targets, open_attributes
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Arrays, Examples
-from input_pipeline.games import select
+from input_pipeline.readers.attributes import label_targets, open_attributes
+from input_pipeline.readers.games import select
 from input_pipeline.records import Game, written_id
 
 

@@ -11,7 +11,7 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.pretrained.hub import Loaded
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
-from input_pipeline.wordpiece import WordPiece
+from input_pipeline.text.wordpiece import WordPiece
 
 
 @dataclasses.dataclass(frozen=True)

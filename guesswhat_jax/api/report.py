@@ -25,7 +25,7 @@ from guesswhat_jax.report.plots import Plot, learning_curves, spiel_curves, vali
 from guesswhat_jax.report.tables import Table, file_stem
 from guesswhat_jax.training.hosts import on_first_host
 from guesswhat_jax.training.log import METRICS_LOG
-from input_pipeline import files
+from input_pipeline.storage import files
 
 _GAMES_PER_EVALUATION, _GAMES_IN_ALL = 150, 2400
 _PHOTOGRAPH_SIDE, _PHOTOGRAPH_BYTES = 400, 12_000_000  # Which keeps the whole under 20 MB.

@@ -19,11 +19,11 @@ from guesswhat_jax.api.outputs import json_with
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.api.runs import ANSWER_MODEL, ORACLE, RECORD, Run, is_run
 from guesswhat_jax.errors import UsageError
-from input_pipeline import files
 from input_pipeline.errors import InputError
-from input_pipeline.games import read_games
 from input_pipeline.locations import resolved
+from input_pipeline.readers.games import read_games
 from input_pipeline.records import Game
+from input_pipeline.storage import files
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ import numpy as np
 
 from guesswhat_jax.api.evaluation_files import METRICS, PLAYED, PREDICTIONS
 from guesswhat_jax.metrics.intervals import paired_gain
-from input_pipeline import files
 from input_pipeline.dataset import Dataset
+from input_pipeline.storage import files
 
 _BASELINES = ("questioner", "control")
 

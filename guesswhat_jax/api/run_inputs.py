@@ -12,9 +12,9 @@ from guesswhat_jax.api.input_checksums import DATA_FILES, input_checksums
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.settings import flatten
 from guesswhat_jax.errors import UsageError
-from input_pipeline import files
-from input_pipeline.glove import label_vectors
 from input_pipeline.locations import location, resolved
+from input_pipeline.readers.glove import label_vectors
+from input_pipeline.storage import files
 
 ORIGINS = ("init.run", "oracle")  # The settings that name runs which training reads.
 # These say how long a run goes on and how it uses the machine, and not what it is to learn.

@@ -19,10 +19,10 @@ from guesswhat_jax.api.runs import Run
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.training import checkpoints
 from guesswhat_jax.training.hosts import on_first_host
-from input_pipeline import files
 from input_pipeline.dataset import Dataset
+from input_pipeline.features.regions import RegionSource
 from input_pipeline.locations import location
-from input_pipeline.regions import RegionSource
+from input_pipeline.storage import files
 
 _LIBRARIES = ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "transformers")
 _WRITTEN = (runs.CONFIG, runs.TOKENIZER, runs.ORACLE, runs.ANSWER_MODEL,

@@ -23,10 +23,10 @@ from guesswhat_jax.tasks.task import Params, parameter_shapes
 from guesswhat_jax.training import checkpoints
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.mesh import Devices
-from input_pipeline import files
 from input_pipeline.dataset import MANIFEST, Dataset
+from input_pipeline.features.regions import ANNOTATED_BOXES, RegionSource
 from input_pipeline.locations import location, resolved
-from input_pipeline.regions import ANNOTATED_BOXES, RegionSource
+from input_pipeline.storage import files
 
 FORMAT_VERSION = 2
 RECORD, CONFIG, TOKENIZER, ORACLE = "run.json", "config.json", "tokenizer.json", "oracle"

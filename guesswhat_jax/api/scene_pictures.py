@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from input_pipeline.errors import some_of
-from input_pipeline.photo_folder import photograph_files
-from input_pipeline.photographs import open_photograph
+from input_pipeline.photographs.folder import photograph_files
+from input_pipeline.photographs.pixels import open_photograph
 from input_pipeline.records import ANSWERS, Game, Scene
 
 logger = logging.getLogger(__name__)

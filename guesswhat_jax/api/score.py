@@ -9,11 +9,11 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.metrics import intervals
 from guesswhat_jax.metrics.baselines import guessing_baselines
 from guesswhat_jax.metrics.vqa import vqa_scores
-from input_pipeline import tdiuc
 from input_pipeline.errors import InputError, some_of
-from input_pipeline.file_kinds import file_kind
-from input_pipeline.games import read_games, select
-from input_pipeline.predictions import read_answers, read_guesses
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.file_kinds import file_kind
+from input_pipeline.readers.games import read_games, select
+from input_pipeline.readers.predictions import read_answers, read_guesses
 from input_pipeline.records import STATUSES
 
 

@@ -11,9 +11,9 @@ from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.guesser_examples import GuesserGames
 from guesswhat_jax.api.runs import Run
 from input_pipeline.dataset import Dataset
-from input_pipeline.games import select
+from input_pipeline.features.regions import RegionSource
+from input_pipeline.readers.games import select
 from input_pipeline.records import Game
-from input_pipeline.regions import RegionSource
 
 _Item = TypeVar("_Item")
 

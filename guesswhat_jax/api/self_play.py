@@ -10,21 +10,21 @@ from guesswhat_jax.api.examples import SceneRegions, guessing
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.spiel_rounds import read_round, round_path, was_played_with, write_round
 from guesswhat_jax.api.spiel_scenes import image_of, playable_scenes
-from guesswhat_jax.models.layout import sequence_length
-from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import View, game_keys, play
-from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
-from guesswhat_jax.play.spiel import Experience, fresh_games, transmit
+from guesswhat_jax.gameplay.decoding import Decoding
+from guesswhat_jax.gameplay.games import View, game_keys, play
+from guesswhat_jax.gameplay.players import OracleAnswerer, PaperPolicy
+from guesswhat_jax.gameplay.spiel import Experience, fresh_games, transmit
+from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.checkpoints import sum_of_bits
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.log import in_words
-from input_pipeline import files
 from input_pipeline.dataset import Dataset
-from input_pipeline.dialogues import Dialogues
 from input_pipeline.feed import Examples, Shape
 from input_pipeline.records import Scene
+from input_pipeline.storage import files
+from input_pipeline.text.dialogues import Dialogues
 
 logger = logging.getLogger(__name__)
 

@@ -14,12 +14,12 @@ from guesswhat_jax.api.runs import ANSWER_MODEL, Run
 from guesswhat_jax.api.scene_pictures import Album
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.report.play_page import MOST_BYTES, play_page
-from input_pipeline import files
-from input_pipeline.coco import read_instances
 from input_pipeline.errors import InputError
-from input_pipeline.file_kinds import file_kind
-from input_pipeline.games import read_games
+from input_pipeline.readers.coco import read_instances
+from input_pipeline.readers.file_kinds import file_kind
+from input_pipeline.readers.games import read_games
 from input_pipeline.records import Scene
+from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.play.spiel import Experience
-from input_pipeline import files
+from guesswhat_jax.gameplay.spiel import Experience
+from input_pipeline.storage import files
 
 
 def round_path(run: Run, number: int, suffix: str = ".npz") -> Path:

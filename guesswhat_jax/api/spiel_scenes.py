@@ -4,11 +4,11 @@ import logging
 
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.errors import UsageError
-from input_pipeline import tdiuc
-from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
 from input_pipeline.image_names import ImageIndex, ImageName, distinct
 from input_pipeline.locations import location
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.coco import read_instances
 from input_pipeline.records import Scene
 
 logger = logging.getLogger(__name__)

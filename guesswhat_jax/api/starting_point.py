@@ -10,8 +10,8 @@ from guesswhat_jax.api.settings import flatten
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.tasks.task import parameter_shapes, require_shapes
 from guesswhat_jax.training.hosts import on_first_host
-from input_pipeline import files
 from input_pipeline.locations import location
+from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
 

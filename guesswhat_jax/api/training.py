@@ -26,9 +26,9 @@ from guesswhat_jax.training import checkpoints, loop
 from guesswhat_jax.training.hosts import on_first_host
 from guesswhat_jax.training.log import in_words
 from guesswhat_jax.training.schedule import Progress, Schedule
-from input_pipeline import files
 from input_pipeline.dataset import Dataset
 from input_pipeline.locations import location
+from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
 

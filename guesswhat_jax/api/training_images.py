@@ -11,14 +11,14 @@ from guesswhat_jax.api.spiel_rounds import read_round, round_path
 from guesswhat_jax.api.spiel_scenes import playable_scenes
 from guesswhat_jax.api.vqa_questions import split_questions
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.play.spiel import Experience
-from input_pipeline import files
+from guesswhat_jax.gameplay.spiel import Experience
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError
+from input_pipeline.features.store_index import stored_name
 from input_pipeline.image_names import ImageIndex, ImageName, distinct
 from input_pipeline.locations import location
 from input_pipeline.records import Game, Scene
-from input_pipeline.store_index import stored_name
+from input_pipeline.storage import files
 
 FILE, ROUND_SUFFIX = "training_images.json.gz", ".images.gz"
 

@@ -9,7 +9,7 @@ from guesswhat_jax.api.scoring import Scored
 from guesswhat_jax.api.selection import sample
 from guesswhat_jax.api.vqa import VqaData, score_questions
 from guesswhat_jax.errors import UsageError
-from input_pipeline import files
+from input_pipeline.storage import files
 
 
 def evaluate_transfer(run: Run, request: Request) -> tuple[Scored, dict[str, Any]]:

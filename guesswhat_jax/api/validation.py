@@ -8,13 +8,13 @@ from guesswhat_jax.api.examples import EncodedGames, predict
 from guesswhat_jax.api.runs import Run
 from guesswhat_jax.api.selection import encode, sample
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.play.decoding import Decoding
-from guesswhat_jax.play.games import play
-from guesswhat_jax.play.players import OracleAnswerer, PaperPolicy
+from guesswhat_jax.gameplay.decoding import Decoding
+from guesswhat_jax.gameplay.games import play
+from guesswhat_jax.gameplay.players import OracleAnswerer, PaperPolicy
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline.dataset import Dataset
-from input_pipeline.games import select
+from input_pipeline.readers.games import select
 
 Scores = dict[str, np.ndarray]  # One value per member.
 

@@ -11,7 +11,7 @@ from guesswhat_jax.api.recipe import Inputs, named_in, new_wordpiece
 from guesswhat_jax.api.vqa_questions import answer_vocabulary, split_questions
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ModelConfig, Tokens
-from guesswhat_jax.models.layout import POSITIONS, TEXT_OFFSET
+from guesswhat_jax.models.vlp.layout import POSITIONS, TEXT_OFFSET
 from guesswhat_jax.pretrained.bert import check_bert, load_bert
 from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.pretrained.vlp import load_vlp
@@ -20,10 +20,10 @@ from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.tasks.probe import ProbeTask
 from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.tasks.vqa import VqaTask
-from input_pipeline.attributes import open_attributes
 from input_pipeline.dataset import Dataset
 from input_pipeline.locations import location
-from input_pipeline.wordpiece import WordPiece
+from input_pipeline.readers.attributes import open_attributes
+from input_pipeline.text.wordpiece import WordPiece
 
 VlpTask = OracleTask | QuestionerTask | ProbeTask
 

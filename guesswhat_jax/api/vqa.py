@@ -17,19 +17,19 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.metrics.ties import tied
 from guesswhat_jax.metrics.vqa import vqa_scores
 from guesswhat_jax.models.config import ABSENT
-from guesswhat_jax.models.layout import sequence_length
+from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.loop import Steps
-from input_pipeline import tdiuc
-from input_pipeline.coco import read_instances
 from input_pipeline.dataset import Dataset
 from input_pipeline.errors import InputError, some_of
 from input_pipeline.feed import Arrays, Examples
 from input_pipeline.image_names import ImageIndex, ImageName, distinct
 from input_pipeline.locations import location
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.coco import read_instances
+from input_pipeline.readers.tdiuc import VqaQuestion
 from input_pipeline.records import SPLITS, Scene, written_id
-from input_pipeline.tdiuc import VqaQuestion
 
 _CHUNK = 32768  # Questions whose probabilities are in memory at once.
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from input_pipeline import tdiuc
 from input_pipeline.errors import InputError
-from input_pipeline.tdiuc import VqaQuestion
+from input_pipeline.readers import tdiuc
+from input_pipeline.readers.tdiuc import VqaQuestion
 
 
 def split_questions(folder: Path, split: str, validation_share: float) -> list[VqaQuestion]:

@@ -67,9 +67,9 @@ def run_prepare(
     only_images_of: list[Path] | None,
     **game_files: Path,
 ) -> Any:
-    from input_pipeline.feature_files.opening import open_features
+    from input_pipeline.features.formats.opening import open_features
+    from input_pipeline.features.trimming import Trimming
     from input_pipeline.prepare import prepare
-    from input_pipeline.trimming import Trimming
 
     opener = functools.partial(open_features, features, candidate_features, feature_source)
     manifest = prepare(game_files, opener, out, Trimming(max_regions, only_images_of))

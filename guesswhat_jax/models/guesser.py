@@ -14,8 +14,8 @@ from guesswhat_jax.models.layers import IMPOSSIBLE, Dropout
 from guesswhat_jax.models.lstm import Lstm
 from guesswhat_jax.models.lxmert import Lxmert, LxmertConfig
 from guesswhat_jax.models.mixed_precision import UnroundedLinear
-from guesswhat_jax.models.regions import Batch, unit_length
 from guesswhat_jax.models.torch_defaults import torch_embedding, torch_linear
+from guesswhat_jax.models.vlp.regions import Batch, unit_length
 
 CANDIDATE_PARTS = ("category", "glove", "visual", "spatial")
 

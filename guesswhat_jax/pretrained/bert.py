@@ -6,7 +6,7 @@ import numpy as np
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ANSWER_WORDS, ModelConfig
-from guesswhat_jax.models.layout import POSITIONS, Segment, segment_count
+from guesswhat_jax.models.vlp.layout import POSITIONS, Segment, segment_count
 from guesswhat_jax.pretrained import hub
 
 _GENERATOR_PARTS = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ModelConfig
-from guesswhat_jax.models.layout import Segment
+from guesswhat_jax.models.vlp.layout import Segment
 from guesswhat_jax.pretrained import hub
 from guesswhat_jax.pretrained.bert import convert_encoder
 

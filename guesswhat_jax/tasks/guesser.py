@@ -6,7 +6,7 @@ import jax
 from flax import nnx
 
 from guesswhat_jax.models.guesser import Guesser, GuesserConfig
-from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.task import Loss, cross_entropy
 
 

@@ -6,9 +6,9 @@ import jax
 from flax import nnx
 
 from guesswhat_jax.models.config import ModelConfig
-from guesswhat_jax.models.oracle import Oracle
-from guesswhat_jax.models.regions import Batch
-from guesswhat_jax.models.vqa import Vqa
+from guesswhat_jax.models.vlp.oracle import Oracle
+from guesswhat_jax.models.vlp.regions import Batch
+from guesswhat_jax.models.vlp.vqa import Vqa
 from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.task import Loss, cross_entropy
 

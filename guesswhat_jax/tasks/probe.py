@@ -9,8 +9,8 @@ import optax
 from flax import nnx
 
 from guesswhat_jax.models.config import ModelConfig
-from guesswhat_jax.models.probe import Probe
-from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.models.vlp.probe import Probe
+from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.task import Loss
 
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 
 from guesswhat_jax.models.config import ABSENT, ModelConfig, Tokens
-from guesswhat_jax.models.questioner import Questioner, question_labels
-from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.models.vlp.questioner import Questioner, question_labels
+from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilities
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.models.vlp.regions import Batch
 
 Params = dict[str, jax.Array]  # By path, such as "encoder.layers.0.query.kernel".
 # Whatever JAX's default is. Under `rbg`, numbers would depend on the device and on other members.

@@ -4,7 +4,7 @@ import dataclasses
 
 from flax import nnx
 
-from guesswhat_jax.models.vqa import Vqa
+from guesswhat_jax.models.vlp.vqa import Vqa
 from guesswhat_jax.tasks.oracle import OracleTask
 
 

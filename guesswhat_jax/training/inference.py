@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
-from guesswhat_jax.models.regions import Batch
+from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.task import Params, Task, bind
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.mesh import Devices

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from input_pipeline.coco import Instances
+from input_pipeline.readers.coco import Instances
 from input_pipeline.records import Game, Scene, Turn
 from input_pipeline.scripted.askable import Askable
 from input_pipeline.scripted.lexicon import Lexicon

@@ -1,0 +1,105 @@
+"""Writes a batch of questions in one device call, with cached keys and values."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from guesswhat_jax.metrics.ties import tied
+from guesswhat_jax.models.config import ABSENT
+from guesswhat_jax.models.layers import IMPOSSIBLE
+from guesswhat_jax.models.vlp.questioner import Draft, Questioner
+from guesswhat_jax.models.vlp.regions import Batch
+from guesswhat_jax.tasks.task import GENERATOR, Params, Task, bind
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoding:
+    policy: str = "greedy"  # or "nucleus"
+    top_p: float = 0.9
+    samples: int = 1  # Questions per game, which share one pass over its history.
+    may_stop: bool = True
+
+
+class _Writing(NamedTuple):
+    step: jax.Array
+    question: jax.Array  # [B, L]
+    previous: jax.Array  # [B]
+    finished: jax.Array  # [B]
+    tied: jax.Array  # [B]
+    draft: Draft
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def write_questions(
+    task: Task, decoding: Decoding, length: int, params: Params, batch: Batch
+) -> tuple[jax.Array, jax.Array]:
+    """The first member's next questions [B, samples, L], and whether any word was a tie [B].
+
+    `batch["key"]` is each game's own random key.
+    """
+    model: Questioner = bind(task, {name: members[0] for name, members in params.items()})
+    ids, limit = model.config.tokens, model.config.max_question_tokens
+    keys = _question_keys(batch, decoding.samples, model.config.max_turns)
+    # [UNK] has no text that a person could read.
+    banned = jnp.array([ids.unk] if decoding.may_stop else [ids.unk, ids.stop])
+
+    def write_token(writing: _Writing) -> _Writing:
+        logits, draft = model.next_token_logits(writing.draft, writing.previous, writing.step)
+        scores = logits.at[:, banned].set(IMPOSSIBLE)
+        if decoding.policy == "nucleus":
+            step_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, writing.step)
+            noise = jax.vmap(lambda key: jax.random.gumbel(key, (ids.size,)))(step_keys)
+            scores = nucleus(scores, decoding.top_p) + noise
+        token = scores.argmax(1)
+        closed = writing.finished | (token == ids.sep)
+        return _Writing(
+            step=writing.step + 1,
+            question=writing.question.at[:, writing.step].set(jnp.where(closed, ABSENT, token)),
+            previous=token,
+            finished=closed | (token == ids.stop),
+            tied=writing.tied | (tied(scores) & ~writing.finished),
+            draft=draft,
+        )
+
+    rows, draft = len(keys), model.begin_question(batch, length)
+    start = _Writing(
+        step=jnp.int32(0),
+        question=jnp.full((rows, limit), ABSENT, jnp.int32),
+        previous=jnp.zeros(rows, jnp.int32),
+        finished=jnp.zeros(rows, bool),
+        tied=jnp.zeros(rows, bool),
+        draft=jax.tree.map(lambda part: jnp.repeat(part, decoding.samples, axis=0), draft),
+    )
+    end = jax.lax.while_loop(
+        lambda writing: (writing.step < limit) & ~writing.finished.all(), write_token, start
+    )
+    by_game = -1, decoding.samples
+    return end.question.reshape(*by_game, limit), end.tied.reshape(by_game).any(1)
+
+
+def _question_keys(batch: Batch, samples: int, max_turns: int) -> jax.Array:
+    """[B * samples], different for every game, turn and sample."""
+    numbers = (batch["answers"] != ABSENT).sum(1, keepdims=True) + max_turns * jnp.arange(samples)
+    keys = jax.random.wrap_key_data(jnp.repeat(batch["key"], samples, axis=0), impl=GENERATOR)
+    return jax.vmap(jax.random.fold_in)(keys, numbers.ravel())
+
+
+def nucleus(logits: jax.Array, top_p: float) -> jax.Array:
+    """Keeps the fewest likeliest tokens whose probabilities reach `top_p`.
+
+    Sorting a vocabulary is slow on accelerators. Positive floats order as their bits do, so the
+    cut-off can be found exactly, one bit at a time.
+    """
+    probabilities = jax.nn.softmax(logits)
+    bits = jax.lax.bitcast_convert_type(probabilities, jnp.int32)
+
+    def try_bit(index: jax.Array, cutoff: jax.Array) -> jax.Array:
+        raised = cutoff | (1 << (29 - index))
+        mass = jnp.where(bits >= raised, probabilities, 0).sum(-1, keepdims=True)
+        return jnp.where(mass >= top_p, raised, cutoff)
+
+    cutoff = jax.lax.fori_loop(0, 30, try_bit, jnp.zeros_like(bits[..., :1]))
+    return jnp.where(bits >= cutoff, logits, IMPOSSIBLE)

@@ -1,0 +1,77 @@
+"""The SPIEL paper's two players."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from guesswhat_jax.gameplay.decoding import Decoding, write_questions
+from guesswhat_jax.gameplay.games import Arrays, Choices, Regions, View, gather_regions
+from guesswhat_jax.metrics.ties import tied
+from guesswhat_jax.models.config import ABSENT
+from guesswhat_jax.models.vlp.layout import history_tokens, sequence_length
+from guesswhat_jax.training.inference import Predictor
+
+
+@dataclasses.dataclass(frozen=True)
+class PaperPolicy:
+    """Asks what its generator writes, and believes its guesser."""
+
+    questioner: Predictor
+    decoding: Decoding
+
+    def ask(self, view: View) -> Choices:
+        questions, ties = self.drafts(view)
+        return Choices(questions[:, 0], ties)
+
+    def drafts(self, view: View) -> Choices:
+        """[G, samples, L]"""
+
+        def gather(games: np.ndarray, length: int) -> Arrays:
+            regions = gather_regions(view.detections, view.scenes[games], length)
+            return regions | view.dialogues(games) | {"key": view.keys[games]}
+
+        write = functools.partial(write_questions, self.questioner.task, self.decoding)
+        writer = self.questioner.with_rows_of(self.decoding.samples)
+        return Choices(*writer.run(write, _lengths(view, view.detections), gather))
+
+    def believe(self, view: View) -> np.ndarray:
+        def gather(games: np.ndarray, length: int) -> Arrays:
+            regions = gather_regions(view.candidates, view.scenes[games], length)
+            return regions | view.dialogues(games)
+
+        return self.questioner.predict("guess", _lengths(view, view.candidates), gather)
+
+
+class OracleAnswerer:
+    """The Oracle reads no history, so a game's repeated question is answered from memory."""
+
+    def __init__(
+        self, oracle: Predictor, candidates: Regions, scenes: np.ndarray, targets: np.ndarray
+    ) -> None:
+        self._oracle, self._candidates = oracle.for_at_most(len(scenes)), candidates
+        self._scenes, self._targets = scenes, targets
+        self._known: dict[tuple[int, bytes], np.ndarray] = {}
+
+    def __call__(self, games: np.ndarray, questions: np.ndarray) -> Choices:
+        keys = list(zip(games.tolist(), map(np.ndarray.tobytes, questions), strict=True))
+        if new := [row for row, key in enumerate(keys) if key not in self._known]:
+            found = self._probabilities(games[new], questions[new])
+            self._known.update(zip((keys[row] for row in new), found, strict=True))
+        probabilities = np.array([self._known[key] for key in keys])
+        return Choices(probabilities.argmax(1), tied(probabilities))
+
+    def _probabilities(self, games: np.ndarray, questions: np.ndarray) -> np.ndarray:
+        scenes, candidates = self._scenes[games], self._candidates
+
+        def gather(rows: np.ndarray, length: int) -> Arrays:
+            asked = {"question": questions[rows], "target": self._targets[games[rows]]}
+            return gather_regions(candidates, scenes[rows], length) | asked
+
+        lengths = sequence_length(candidates.counts[scenes], (questions != ABSENT).sum(1))
+        return np.exp(self._oracle.predict("answer", lengths, gather)).mean(1)
+
+
+def _lengths(view: View, regions: Regions) -> np.ndarray:
+    tokens = history_tokens(view.questions, view.answers)
+    return sequence_length(regions.counts[view.scenes], tokens)

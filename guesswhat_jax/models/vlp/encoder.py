@@ -1,0 +1,92 @@
+"""VLP's single-stream encoder: one BERT stack over regions and words."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS, ModelConfig
+from guesswhat_jax.models.layers import (
+    Dropout,
+    KeysValues,
+    TransformerLayer,
+    embedding,
+    layer_norm,
+    recomputed,
+    take_rows,
+)
+from guesswhat_jax.models.vlp import layout
+from guesswhat_jax.models.vlp.checkpoint_regions import VlpRegionEmbedding
+from guesswhat_jax.models.vlp.regions import Batch, RegionEmbedding
+
+
+class Encoder(nnx.Module):
+    def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.words = embedding(config, config.tokens.size, rngs)
+        self.positions = embedding(config, layout.POSITIONS, rngs)
+        self.segments = embedding(config, layout.segment_count(config), rngs)
+        if config.turn_embeddings:
+            self.turns = embedding(config, config.max_turns + 1, rngs)
+            self.answers = embedding(config, len(ANSWER_WORDS) + 1, rngs)
+        self.regions = (VlpRegionEmbedding if config.vlp_layout else RegionEmbedding)(config, rngs)
+        self.embedding_norm = layer_norm(config, rngs)
+        self.layers = nnx.List([TransformerLayer(config, rngs) for _ in range(config.layers)])
+
+    def __call__(
+        self, slots: layout.Slots, batch: Batch, read: jax.Array, key: jax.Array | None = None
+    ) -> tuple[jax.Array, list[KeysValues]]:
+        """Final states [B, K, D] at the slots `read` [B, K], and each layer's keys and values."""
+        dropout = Dropout(self.config.dropout, key)
+        states = dropout(self.embed(slots, self._embed_regions(batch, dropout)))
+        visible = layout.visibility(slots)
+
+        def encode(layer: TransformerLayer, states: jax.Array) -> tuple[jax.Array, KeysValues]:
+            context = layer.keys_values(states)
+            if layer is not self.layers[-1]:
+                return layer(states, context, visible, dropout), context
+            # Nothing uses the last layer's other rows.
+            rows = take_rows(states, read)
+            return layer(rows, context, take_rows(visible, read), dropout), context
+
+        cache = []
+        for layer in self.layers:
+            states, context = recomputed(self.config.rematerialise, encode, layer, states)
+            cache.append(context)
+        return states, cache
+
+    def extend(
+        self, slots: layout.Slots, cache: list[KeysValues], start: jax.Array, visible: jax.Array
+    ) -> tuple[jax.Array, list[KeysValues]]:
+        """Encodes a few text slots against a cache, writing them into it from `start`."""
+
+        def write(old: jax.Array, new: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_update_slice_in_dim(old, new, start, axis=2)
+
+        states = self.embed(slots)
+        extended = []
+        for layer, cached in zip(self.layers, cache, strict=True):
+            extended.append(jax.tree.map(write, cached, layer.keys_values(states)))
+            states = layer(states, extended[-1], visible, Dropout())
+        return states, extended
+
+    def embed(self, slots: layout.Slots, regions: jax.Array | None = None) -> jax.Array:
+        content = self.words(slots.token) + self.positions(slots.position)
+        if self.config.turn_embeddings:
+            content += self.turns(slots.turn) + self.answers(slots.answer - ABSENT)
+        if regions is not None:
+            # Regions take no position, so their order carries nothing.
+            is_region = slots.region[..., None] != ABSENT
+            content = jnp.where(is_region, take_rows(regions, slots.region), content)
+        return self.embedding_norm(content + self.segments(slots.segment))
+
+    def _embed_regions(self, batch: Batch, dropout: Dropout) -> jax.Array:
+        """A region that carries its label's word embeddings can be named by copying them."""
+        regions, labels = self.regions(batch, dropout), self.config.label_pieces
+        if not labels:
+            return regions
+        owners = np.repeat(np.arange(len(labels)), [len(pieces) for pieces in labels])
+        spelling = owners == np.arange(len(labels))[:, None]
+        weights = (spelling / np.sqrt(spelling.sum(1, keepdims=True))).astype(regions.dtype)
+        names = weights @ self.words(jnp.asarray(np.concatenate(labels)))
+        return regions + batch["class_probabilities"].astype(regions.dtype) @ names

@@ -1,0 +1,26 @@
+"""CompGuessWhat?!'s probe: one linear layer on the state of a finished dialogue."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from guesswhat_jax.models.config import ModelConfig
+from guesswhat_jax.models.torch_defaults import torch_linear
+from guesswhat_jax.models.vlp.encoder import Encoder
+from guesswhat_jax.models.vlp.layout import lay_out
+from guesswhat_jax.models.vlp.regions import Batch
+
+
+class Probe(nnx.Module):
+    def __init__(self, config: ModelConfig, attributes: int, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.encoder = Encoder(config, rngs)
+        self.probe = torch_linear(config.width, attributes, "float32", rngs)
+
+    def dialogue_state(self, batch: Batch, length: int) -> jax.Array:
+        """[B, D] at [CLS], given the candidates and the whole dialogue."""
+        sequence = lay_out(
+            self.config, batch["present"], batch["questions"], batch["answers"], length
+        )
+        first = jnp.zeros((len(batch["present"]), 1), int)
+        return self.encoder(sequence.slots, batch, first)[0][:, 0]

@@ -1,0 +1,125 @@
+"""The Questioner: guesser and generator heads on one encoder (SPIEL paper, 2.2 and A.2.3).
+
+It reads a batch's regions, `questions` [B, N, L] and `answers` [B, N], and never its target.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from guesswhat_jax.models.config import ABSENT, ModelConfig, Tokens
+from guesswhat_jax.models.layers import IMPOSSIBLE, KeysValues, Mlp, gelu, layer_norm, linear
+from guesswhat_jax.models.mixed_precision import similarities
+from guesswhat_jax.models.vlp import layout
+from guesswhat_jax.models.vlp.encoder import Encoder
+from guesswhat_jax.models.vlp.layout import Role
+from guesswhat_jax.models.vlp.regions import Batch
+
+
+class Draft(NamedTuple):
+    """A question being written: the encoded source, followed by the tokens so far."""
+
+    cache: list[KeysValues]
+    source: jax.Array  # [B, T] bool
+    turn: jax.Array  # [B, 1]
+    first_position: jax.Array  # [B, 1]
+
+
+class Questioner(nnx.Module):
+    def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.encoder = Encoder(config, rngs)
+        self.guesser = Mlp(config, config.width, config.width, 1, rngs)
+        self.generator = linear(config, config.width, config.width, rngs)
+        self.generator_norm = layer_norm(config, rngs)
+        self.token_bias = nnx.Param(jnp.zeros(config.tokens.size))
+
+    def candidate_logits(
+        self, batch: Batch, length: int, key: jax.Array | None = None
+    ) -> jax.Array:
+        """[B, C]. Padded candidates get probability 0."""
+        sequence = self._lay_out(batch, length, generating=False)
+        states, _ = self.encoder(sequence.slots, batch, sequence.region_slots, key)
+        scores = self.guesser(states)[..., 0].astype(jnp.float32)
+        return jnp.where(batch["present"], scores, IMPOSSIBLE)
+
+    def question_logits(self, batch: Batch, length: int, key: jax.Array | None = None) -> jax.Array:
+        """[B, L, V]: what decoding would see at every step of `question` [B, L], in one pass."""
+        queried = question_labels(self.config.tokens, batch["question"]) != ABSENT
+        sequence = self._lay_out(batch, length, batch["question"], queried)
+        states, _ = self.encoder(sequence.slots, batch, sequence.query_slots, key)
+        return self._token_logits(states, jnp.arange(queried.shape[1]))
+
+    def masked_question_logits(
+        self, batch: Batch, corrupted: jax.Array, length: int, key: jax.Array | None = None
+    ) -> jax.Array:
+        """[B, L, V] at the tokens of a partly masked question: VLP's own training pass."""
+        sequence = self._lay_out(batch, length, corrupted)
+        states, _ = self.encoder(sequence.slots, batch, sequence.token_slots, key)
+        return self._token_logits(states, jnp.arange(corrupted.shape[1]))
+
+    def begin_question(self, batch: Batch, length: int) -> Draft:
+        sequence = self._lay_out(batch, length)
+        _, cache = self.encoder(sequence.slots, batch, sequence.region_slots[:, :1])
+        room = [(0, 0), (0, 0), (0, self.config.max_question_tokens + 1), (0, 0)]
+        return Draft(
+            jax.tree.map(lambda cached: jnp.pad(cached, room), cache),
+            sequence.slots.role == Role.SOURCE,
+            *layout.next_question(self.config, batch["questions"], batch["answers"]),
+        )
+
+    def next_token_logits(
+        self, draft: Draft, previous: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, Draft]:
+        """[B, V] for token `step`, given the token `previous` [B] before it.
+
+        That token and a [MASK] query go into the cache, and the next step overwrites the query.
+        At step 0 there is no previous token, so the first slot after the source stays hidden.
+        """
+        batch, length = draft.source.shape
+        real = jnp.ones((batch, 1), bool)
+        position = draft.first_position + step
+        slots = layout.join([
+            layout.target_slots(real, Role.TOKEN, previous[:, None], draft.turn, position - 1),
+            layout.target_slots(real, Role.QUERY, self.config.tokens.mask, draft.turn, position),
+        ])  # fmt: skip
+        written = jnp.arange(self.config.max_question_tokens + 1)
+        prefix = (written > 0) & (written <= step + jnp.arange(2)[:, None])
+        visible = jnp.concatenate(
+            [jnp.repeat(draft.source[:, None], 2, axis=1), jnp.tile(prefix, (batch, 1, 1))], axis=2
+        )
+        states, cache = self.encoder.extend(slots, draft.cache, length + step, visible)
+        return self._token_logits(states[:, 1], step), draft._replace(cache=cache)
+
+    def _lay_out(
+        self,
+        batch: Batch,
+        length: int,
+        target: jax.Array | None = None,
+        queried: jax.Array | None = None,
+        generating: bool = True,
+    ) -> layout.Sequence:
+        history = batch["questions"], batch["answers"]
+        return layout.lay_out(
+            self.config, batch["present"], *history, length, target, queried, generating
+        )
+
+    def _token_logits(self, states: jax.Array, step: jax.Array) -> jax.Array:
+        ids = self.config.tokens
+        states = self.generator_norm(gelu(self.generator(states)))
+        words = self.encoder.words.embedding[...]
+        logits = similarities(states.astype(self.config.dtype), words) + self.token_bias[...]
+        token = jnp.arange(ids.size)
+        never = (token > ids.stop) | jnp.isin(token, jnp.array([ids.pad, ids.cls, ids.mask]))
+        # [STOP] is a whole question, and a question is never empty.
+        not_now = jnp.where(step[..., None] == 0, token == ids.sep, token == ids.stop)
+        return jnp.where(never | not_now, IMPOSSIBLE, logits)
+
+
+def question_labels(ids: Tokens, question: jax.Array) -> jax.Array:
+    """[B, L]: what the generator must write. [SEP] closes a question, unless it fills all of L."""
+    words = (question != ABSENT).sum(1, keepdims=True)
+    closes = (jnp.arange(question.shape[1]) == words) & (question[:, :1] != ids.stop)
+    return jnp.where(closes, ids.sep, question)

@@ -1,0 +1,1 @@
+"""Region features: their files, their store in a dataset, and their place in a batch."""

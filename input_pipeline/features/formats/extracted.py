@@ -1,0 +1,108 @@
+"""The folder that `extract` writes: a description, and shards that are each whole or absent."""
+
+import functools
+import json
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.errors import InputError
+from input_pipeline.features.formats.checks import faults_of
+from input_pipeline.features.formats.source import FeatureSource, ImageRegions
+from input_pipeline.features.store_index import stored_name
+from input_pipeline.image_names import ImageName
+from input_pipeline.storage import files
+
+FORMAT_VERSION = 2
+DESCRIPTION = "extraction.json"
+ROLES = ("image", "candidates", "detections")
+
+
+def shard_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:06}.npz"
+
+
+def write_shard(
+    path: Path,
+    rows: Sequence[tuple[ImageName, str]],
+    boxes: np.ndarray,
+    features: np.ndarray,
+    photographs: str,
+) -> None:
+    """Each of `rows` is the image and the role of one box. `photographs` is their checksum."""
+    keys, roles = np.array([(json.dumps(name), role) for name, role in rows]).T
+    halves = features.astype(np.float16)
+    with files.replacing(path) as partial:
+        np.savez(
+            partial, keys=keys, roles=roles, boxes=boxes, features=halves, photographs=photographs
+        )
+
+
+def made_from(path: Path) -> str | None:
+    """The checksum of a shard's photographs, if it is there and has one."""
+    try:
+        with np.load(path) as shard:
+            return str(shard["photographs"])
+    except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile):
+        return None
+
+
+def is_extraction(folder: Path) -> bool:
+    described = (folder / DESCRIPTION).is_file() and files.read_json(folder / DESCRIPTION)
+    return isinstance(described, dict) and described.keys() >= {"format_version", "shards"}
+
+
+def describe(folder: Path) -> dict[str, Any]:
+    if not is_extraction(folder):
+        raise InputError(folder, "not a folder that `guesswhat extract` wrote")
+    description = files.read_json(folder / DESCRIPTION)
+    if (version := description["format_version"]) not in (1, FORMAT_VERSION):
+        raise InputError(folder, f"format version {version} needs a newer guesswhat-jax")
+    if not all(shard_path(folder, number).exists() for number in range(description["shards"])):
+        raise InputError(folder, "the extraction is unfinished: run `guesswhat extract` again")
+    return description
+
+
+def open_extracted(folders: Sequence[Path], name: str | None) -> dict[str, FeatureSource]:
+    """Sources by role."""
+    described = {folder: describe(folder) for folder in folders}
+    source = described[folders[0]]["source"]
+    for folder, description in described.items():
+        if description["source"] != source:
+            raise InputError(
+                folder, f"from {description['source']}, but {folders[0]} is from {source}"
+            )
+    return {
+        role: FeatureSource(name or source, 0, functools.partial(_read, described, role))
+        for role in ROLES
+        if any(description["boxes"][role] for description in described.values())
+    }
+
+
+def _read(described: Mapping[Path, dict[str, Any]], role: str) -> Iterator[ImageRegions]:
+    for folder, description in described.items():
+        for path in (shard_path(folder, number) for number in range(description["shards"])):
+            with faults_of(path), np.load(path) as file:
+                shard = dict(file)
+            for key in dict.fromkeys(shard["keys"][shard["roles"] == role].tolist()):
+                rows = (shard["keys"] == key) & (shard["roles"] == role)
+                no_classes = np.zeros((rows.sum(), 0), int)
+                yield ImageRegions(
+                    str(path),
+                    _name(key),
+                    shard["boxes"][rows],
+                    shard["features"][rows],
+                    no_classes,
+                    no_classes,
+                )
+
+
+def _name(key: str) -> ImageName:
+    if key.startswith("["):
+        return stored_name(json.loads(key))
+    # Format 1 kept a stem, or a number that was the stem or the id. So both must now agree.
+    kind, _, word = key.partition(":")
+    return ImageName(word, word, bare=True) if kind == "id" else ImageName(path=word)

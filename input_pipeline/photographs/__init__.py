@@ -1,0 +1,1 @@
+"""Finds and opens photographs, and reads what their boxes hold."""

@@ -1,0 +1,124 @@
+"""TDIUC's question, annotation, answer key and prediction files."""
+
+import csv
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from input_pipeline.errors import InputError, RecordError, some_of
+from input_pipeline.readers import fields
+from input_pipeline.readers.coco import by_id
+from input_pipeline.records import Scene
+from input_pipeline.storage import files
+
+PARTS = {"train": "train2014", "test": "val2014"}
+
+
+class Annotation(NamedTuple):
+    image_id: str
+    type: str
+    answer: str
+
+
+class VqaQuestion(NamedTuple):
+    id: str
+    text: str
+    image_id: str
+    type: str
+    answer: str
+
+
+def plain_answer(answer: str) -> str:
+    """Case and spacing tell no two answers apart."""
+    return " ".join(answer.lower().split())
+
+
+def questions_path(folder: Path, split: str) -> Path:
+    return folder / "Questions" / f"OpenEnded_mscoco_{PARTS[split]}_questions.json"
+
+
+def annotations_path(folder: Path, split: str) -> Path:
+    return folder / "Annotations" / f"mscoco_{PARTS[split]}_annotations.json"
+
+
+def read_split(folder: Path, split: str) -> list[VqaQuestion]:
+    paths = questions_path(folder, split), annotations_path(folder, split)
+    return _read_split(*paths, tuple(path.exists() and files.checksum(path) for path in paths))
+
+
+def read_questions(path: Path) -> dict[str, tuple[str, str]]:
+    """The text and image of each question, by id."""
+
+    def parse(record: Any) -> tuple[str, str]:
+        return fields.text(record, "question"), fields.identifier(record, "image_id")
+
+    return by_id(path, files.read_json(path), "questions", parse, "question_id")
+
+
+def read_annotations(path: Path) -> dict[str, Annotation]:
+    def parse(record: Any) -> Annotation:
+        if not (answers := fields.items(record, "answers")):
+            raise RecordError("'answers' is empty")
+        kind, first = fields.text(record, "question_type"), fields.text(answers[0], "answer")
+        given = {plain_answer(fields.text(each, "answer")) for each in answers}
+        if len(given) > 1 and "ans_source" not in record:  # TDIUC's own rule is the first answer.
+            raise RecordError(
+                f"{len(answers)} answers that disagree, as in VQA. TDIUC's scores take one answer "
+                "to a question: keep only the commonest, or score with VQA's own tools"
+            )
+        return Annotation(fields.identifier(record, "image_id"), kind, plain_answer(first))
+
+    annotations = by_id(path, files.read_json(path), "annotations", parse, "question_id")
+    if not annotations:
+        raise InputError(path, "'annotations' is empty")
+    return annotations
+
+
+def read_images(folder: Path) -> dict[str, list[Scene]]:
+    """Each split's images, as scenes without objects. Answers are not read."""
+    images = {
+        split: dict.fromkeys(
+            image for _, image in read_questions(questions_path(folder, split)).values()
+        )
+        for split in PARTS
+    }
+    # TDIUC renames Visual Genome's images in COCO's style, and features are filed by number.
+    if shared := images["train"].keys() & images["test"].keys():
+        raise InputError(folder, f"train2014 and val2014 both have image {some_of(sorted(shared))}")
+    # They get no file names, since questions about a user's own images come in this layout too.
+    return {split: [Scene(image, 1, 1, ()) for image in ids] for split, ids in images.items()}
+
+
+def read_answer_key(path: Path) -> list[str]:
+    """The answers in the order of their indices."""
+    indices: dict[str, int] = {}
+    for line, text in files.read_lines(path, csv.field_size_limit()):
+        row = [plain_answer(cell) for cell in next(csv.reader([text.replace("\r", " ")]))]
+        if not any(row):
+            continue
+        if len(row) < 2 or not row[0] or any(row[2:]) or not row[1].isdecimal() or len(row[1]) > 9:
+            raise InputError(path, "expected an answer, a comma and its index", line)
+        if row[0] in indices:
+            raise InputError(path, f"the answer {row[0]!r} is listed twice", line)
+        indices[row[0]] = int(row[1])
+    return sorted(indices, key=indices.__getitem__)
+
+
+@functools.lru_cache(maxsize=2)  # A stage reads a split for its vocabulary, and again to train.
+def _read_split(
+    questions_file: Path, annotations_file: Path, checksums: object
+) -> list[VqaQuestion]:
+    questions, annotations = read_questions(questions_file), read_annotations(annotations_file)
+    if unmatched := sorted(questions.keys() ^ annotations.keys()):
+        raise InputError(
+            annotations_file,
+            f"only one of it and {questions_file.name} has question {some_of(unmatched)}",
+        )
+    if moved := [
+        key for key, (_, image) in questions.items() if image != annotations[key].image_id
+    ]:
+        raise InputError(
+            annotations_file,
+            f"{questions_file.name} has another image for question {some_of(moved)}",
+        )
+    return [VqaQuestion(key, text, *annotations[key]) for key, (text, _) in questions.items()]

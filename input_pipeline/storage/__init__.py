@@ -1,0 +1,1 @@
+"""How bytes are read, written and copied, on a disk or in a bucket."""

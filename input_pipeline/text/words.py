@@ -1,0 +1,68 @@
+"""The word vocabulary of the LSTM guessers, as in the GDSE code that the paper builds on."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from input_pipeline.errors import InputError
+from input_pipeline.records import Turn
+from input_pipeline.storage import files
+
+_ANSWERS = ("<yes>", "<no>", "<n/a>")
+_SPECIAL = ("<padding>", "<start>", "<stop>", "<stop_dialogue>", "<unk>", *_ANSWERS)
+_PLAIN = re.compile(r"[A-Za-z ]*\?")
+
+
+class Words:
+    def __init__(self, words: Sequence[str]) -> None:
+        self._ids = {word: index for index, word in enumerate(words)}
+        self.size, self.fingerprint = len(words), files.digest(list(words))[:16]
+        self.special_ids = {"unk": self._ids["<unk>"]}
+
+    @classmethod
+    def trained(cls, questions: Iterable[str], min_count: int) -> "Words":
+        """In the order first seen. Runs of full stops are noise, and are left out."""
+        counts = Counter(word for question in questions for word in _split(question))
+        common = [word for word, n in counts.items() if n >= min_count and word.count(".") <= 1]
+        return cls(list(dict.fromkeys([*_SPECIAL, *common])))
+
+    @classmethod
+    def load(cls, path: Path) -> "Words":
+        document = files.read_json(path)
+        ids = document.get("word2i") if isinstance(document, dict) else None
+        if not isinstance(ids, dict) or set(map(str, ids.values())) != set(
+            map(str, range(len(ids)))
+        ):
+            raise InputError(path, "expected 'word2i', giving each word an id from 0 up")
+        if missing := [word for word in ("<start>", "<unk>", *_ANSWERS) if word not in ids]:
+            raise InputError(path, f"'word2i' lacks {', '.join(missing)}")
+        return cls(sorted(ids, key=lambda word: int(ids[word])))
+
+    def save(self, path: Path) -> None:
+        files.write_json(path, {"word2i": self._ids})
+
+    def dialogue(self, turns: Sequence[Turn], limit: int) -> list[int]:
+        ids = [self._ids["<start>"]]
+        for turn in turns:
+            for word in _split(turn.question):
+                known = word in self._ids and word not in _SPECIAL
+                ids.append(self._ids[word if known else "<unk>"])
+            ids.append(self._ids[_ANSWERS[turn.answer]])
+        return ids[:limit]
+
+
+@functools.lru_cache(maxsize=2**19)
+def _split(question: str) -> list[str]:
+    if _PLAIN.fullmatch(question):  # Most are, and the tokenizer takes minutes over a corpus.
+        return [*question[:-1].lower().split(), "?"]
+    return _tokenizer().tokenize(question)
+
+
+@functools.cache
+def _tokenizer() -> Any:
+    from nltk.tokenize import TweetTokenizer  # Slow to import, and only these guessers need it.
+
+    return TweetTokenizer(preserve_case=False)
