@@ -13,10 +13,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from benchmarks.comparison import ENVIRONMENT, check_same_function, compare, measure_device
-from benchmarks.entries import ENTRIES
-from benchmarks.speed_table import speed_table
-from benchmarks.worker import Worker
+from benchmarks.speed.comparison import ENVIRONMENT, check_same_function, compare, measure_device
+from benchmarks.speed.entries import ENTRIES
+from benchmarks.speed.table import speed_table
+from benchmarks.speed.worker import Worker
 from input_pipeline.storage import files
 
 _WITHOUT_A_PEER = ("feeding", "generator_loss")
@@ -33,7 +33,7 @@ def main() -> None:
     os.environ.update(ENVIRONMENT)
     names = flags.only or ENTRIES + _WITHOUT_A_PEER
 
-    with Worker("ours") as ours, Worker("peer.contenders") as peer:
+    with Worker("speed.ours") as ours, Worker("peer.contenders") as peer:
         for name in filter(ENTRIES.__contains__, names):
             check_same_function(name, ours, peer)
     versions = {name: metadata.version(name) for name in ("jax", "flax", "torch")}

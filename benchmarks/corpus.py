@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
-from benchmarks.work import Step
-from guesswhat_jax.api.building import resolve
-from guesswhat_jax.api.examples import EncodedGames
-from guesswhat_jax.api.guesser_examples import GuesserGames
-from guesswhat_jax.api.runs import Run
-from guesswhat_jax.api.selection import encode
+from benchmarks.speed.work import Step
+from guesswhat_jax.batches.training_data import plan_objective
+from guesswhat_jax.plugins import STAGES
+from guesswhat_jax.runs.run import Run
+from guesswhat_jax.stages.stage import Stage
 from input_pipeline.features.formats.source import FeatureSource, ImageRegions
 from input_pipeline.features.regions import RegionSource
 from input_pipeline.features.store import FeatureStore
 from input_pipeline.features.store_writer import write_store
-from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
+from input_pipeline.feed import Feed
 from input_pipeline.image_names import ImageName
 from input_pipeline.readers.games import select
 from input_pipeline.records import Candidate, Game, Scene, Turn
@@ -28,11 +28,10 @@ _GAMES, _DETECTIONS = 4000, 36
 _LABELS = [f"kind {number}" for number in range(80)]
 
 
-def random_corpus(
-    config: ConfigDict, folder: Path, images: int = 100
-) -> tuple[Run, EncodedGames | GuesserGames]:
-    """For a run that is never trained to the end. Its sizes are `config.assumed`'s."""
-    resolve(config, None)
+def random_corpus(config: ConfigDict, folder: Path, images: int = 100) -> tuple[Any, Any]:
+    """Returns a stage that is never trained to the end, of `config.assumed`'s sizes, and games."""
+    kind = STAGES.find(config.task)
+    kind.resolve(config, None)
     rng, sizes = np.random.default_rng(0), config.assumed
     lstm = config.task == "guesser" and config.model.encoder != "lxmert"
     words = [_spelled(number) for number in range(sizes.words - (9 if lstm else 8))]
@@ -44,25 +43,14 @@ def random_corpus(
     source = RegionSource(_LABELS, {"detections": store})
     record = {"labels": _LABELS, "sizes": source.sizes, "regions": source.name, "outputs": []}
     tokenizer = Words.trained([" ".join(words) + "?"], 1) if lstm else _wordpiece(words)
-    run = Run(folder, config, record, tokenizer)
-    return run, encode(select(games, ["success"], config.get("most_turns"))[0], run, source, folder)
+    stage = kind(Run(folder, config, record, tokenizer))
+    return stage, stage.encode(select(games, ["success"], stage.most_turns)[0], source, folder)
 
 
-def examples_by_objective(run: Run, games: EncodedGames | GuesserGames) -> dict[str, Examples]:
-    if not isinstance(games, EncodedGames):
-        return {"guess": games.guessing()}
-    if run.asks:
-        return {"guess": games.guessing(), "ask": games.asking()}
-    return {"answer": games.answering()}
-
-
-def typical_steps(run: Run, games: EncodedGames | GuesserGames, count: int) -> list[Step]:
+def typical_steps(stage: Stage, games: Any, count: int) -> list[Step]:
     """From evenly spaced draws, so that few steps have the objectives and lengths of many."""
-    config = run.config
-    objectives = {
-        name: Objective(examples, 1, plan_shapes(examples, config.train.length_buckets))
-        for name, examples in examples_by_objective(run, games).items()
-    }
+    config = stage.config
+    objectives = {n: plan_objective(config, each) for n, each in stage.examples(games).items()}
     feed = Feed(objectives, config.train.batch_size, [0], [[n] for n in range(config.members)])
     groups = feed.groups_at((np.arange(count) + 0.5) / count)
     return [Step(*feed.step(group, visit)) for visit, group in enumerate(groups)]

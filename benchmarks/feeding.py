@@ -11,10 +11,9 @@ import jax
 import numpy as np
 
 from benchmarks.corpus import random_corpus
-from guesswhat_jax.api.building import build_learner
-from guesswhat_jax.api.curriculum import one_objective_steps
-from guesswhat_jax.api.examples import EncodedGames
 from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.batches.training_data import plan_objective, training_steps
+from guesswhat_jax.lifecycle.starting import build_learner
 
 _WARM_UP, _ALONE, _TRAINED = 10, 500, 30  # Steps.
 
@@ -26,11 +25,11 @@ def measure(tiny: bool = False) -> dict[str, Any]:
     settings += ["assumed.words=50", "assumed.feature_size=8", "assumed.classes=6"] * tiny
     config = load_config("questioner", [*settings, "max_turns=5"])
     with tempfile.TemporaryDirectory() as folder:
-        run, games = random_corpus(config, Path(folder), images=4000)
-        assert isinstance(games, EncodedGames)
-        learner = build_learner(config, run.inputs)
+        stage, games = random_corpus(config, Path(folder), images=4000)
+        learner = build_learner(stage)
         state = learner.initialise([0], {})
-        steps = one_objective_steps(config, "ask", games.asking(), range(1), 0, 1000)
+        objectives = {"ask": plan_objective(config, games.asking())}
+        steps = training_steps(config, objectives, (), range(1), 0, 1000)
 
         next(steps)
         start, processor = time.perf_counter(), time.process_time()  # The latter, of all threads.

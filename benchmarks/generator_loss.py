@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from guesswhat_jax.api.building import build_learner
-from guesswhat_jax.api.curriculum import Curriculum
-from guesswhat_jax.api.experiment_data import experiment_dataset
-from guesswhat_jax.api.run_setup import new_run
 from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.experiments.data import experiment_dataset
+from guesswhat_jax.lifecycle.starting import build_learner, new_run
 from input_pipeline.dataset import Dataset
 
 _STEPS, _INTERVAL, _WARM_UP, _RATE = 600, 25, 25, 2e-3
@@ -45,10 +43,10 @@ def _curve(dataset: Dataset, loss: str) -> Iterator[Point]:
     config = load_config("questioner", ["init.bert=", "model.size=small"])
     config.train.update(generator_loss=loss, guesser_share=0.0, optimiser="muon", beta2=0.98)
     config.train.update(batch_size=32, length_buckets=2, validation_games=60)
-    run = new_run(config, dataset, Path())
-    learner, lesson = build_learner(config, run.inputs), Curriculum(run, dataset)
+    stage = new_run(config, dataset, Path())
+    learner, data = build_learner(stage), stage.training_data(dataset)
     state, seconds, compiled = learner.initialise([0], {}), 0.0, set()
-    steps = lesson.steps(range(1), 0, _STEPS, state["params"])
+    steps = data.steps(range(1), 0, _STEPS, state["params"])
     for number, (objective, length, batch) in enumerate(steps, start=1):
         arguments = objective, length, batch, number, np.full(1, _RATE * min(number / _WARM_UP, 1))
         if length not in compiled:
@@ -58,4 +56,5 @@ def _curve(dataset: Dataset, loss: str) -> Iterator[Point]:
         state, _ = jax.block_until_ready(learner.step(state, *arguments))
         seconds += time.perf_counter() - start
         if number % _INTERVAL == 0:
-            yield Point(math.exp(lesson.validate(state["params"])["ask_loss"][0]), number, seconds)
+            scores = data.validate(stage.training_predictor(state["params"]))
+            yield Point(math.exp(scores["ask_loss"][0]), number, seconds)

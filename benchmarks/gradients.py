@@ -9,7 +9,7 @@ from unittest import mock
 import jax
 import jax.numpy as jnp
 
-from benchmarks.work import Step
+from benchmarks.speed.work import Step
 from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
 from guesswhat_jax.tasks.task import Params, bind
 

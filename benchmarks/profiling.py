@@ -13,8 +13,8 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import entries
-from benchmarks.ours import Trainer
+from benchmarks.speed import entries
+from benchmarks.speed.ours import Trainer
 from guesswhat_jax.commands.allocator import reuse_freed_memory
 
 _COPIES = ("copy", "transpose", "dynamic", "wrapped_broadcast", "concatenate")

@@ -6,8 +6,9 @@ guesswhat experiment --config ensembles_paper --config.data=DATA --config.glove=
 
 from ml_collections import ConfigDict
 
-from configs import lxmert_guesser, vlstm_guesser
-from configs._experiment import experiment, following
+from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.settings.config import following
+from guesswhat_jax.settings.experiment import experiment_config
 
 _BASELINE, _BEST = "category+spatial", "glove+visual+spatial"
 _TABLE_2 = (_BASELINE, "category+visual", "glove+spatial", "glove+visual", "visual+spatial",
@@ -15,7 +16,7 @@ _TABLE_2 = (_BASELINE, "category+visual", "glove+spatial", "glove+visual", "visu
 
 
 def get_config() -> ConfigDict:
-    shared = {"vlstm": vlstm_guesser.get_config(), "lxmert": lxmert_guesser.get_config()}
+    shared = {encoder: load_config(f"{encoder}_guesser") for encoder in ("vlstm", "lxmert")}
     systems = [("vlstm", parts) for parts in _TABLE_2] + [("lxmert", _BASELINE), ("lxmert", _BEST)]
     stages = {}
     for encoder, parts in systems:
@@ -25,7 +26,7 @@ def get_config() -> ConfigDict:
     fixed.candidates, fixed.init.run = _BASELINE, _name("vlstm", _BASELINE)
     fixed.train.freeze_encoder = True
 
-    config = experiment("data", **stages)
+    config = experiment_config("data", **stages)
     with config.unlocked():
         config.update(shared, glove="")
         config.tables["Table 1"] = ("vlstm_fixed_encoder", _name("vlstm", _BASELINE))

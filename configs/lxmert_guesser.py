@@ -6,11 +6,11 @@ guesswhat train --config lxmert_guesser --config.data=DATA --config.members_at_o
 
 from ml_collections import ConfigDict
 
-from configs._stage import stage
+from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
-    config = stage("guesser")
+    config = stage_config("guesser")
     config.model.encoder = "lxmert"
     config.init.lxmert = "unc-nlp/lxmert-base-uncased"
     config.train.update(learning_rate=1e-5, batch_size=16, epochs=25.0, final_rate=0.0)

@@ -5,11 +5,11 @@ guesswhat train --config oracle --config.data=DATA --workdir runs/oracle
 
 from ml_collections import ConfigDict
 
-from configs._stage import stage
+from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
-    config = stage("oracle")
+    config = stage_config("oracle")
     config.init.bert = "auto"
     config.train.epochs = 10.0
     config.train.batch_size = 128

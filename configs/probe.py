@@ -6,11 +6,11 @@ guesswhat train --config probe --config.data=DATA --config.attributes=ATTRIBUTES
 
 from ml_collections import ConfigDict
 
-from configs._stage import stage
+from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
-    config = stage("probe")
+    config = stage_config("probe")
     config.init.bert = "auto"
     config.train.update(batch_size=512, learning_rate=1e-3, epochs=50.0, patience=5)
     config.train.update(warmup=0.0, weight_decay=0.0, beta2=0.9, epsilon=1e-8)

@@ -6,11 +6,11 @@ guesswhat train --config questioner --config.data=DATA --config.oracle=runs/orac
 
 from ml_collections import ConfigDict
 
-from configs._stage import stage
+from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
-    config = stage("questioner")
+    config = stage_config("questioner")
     config.init.bert = "auto"
     config.train.epochs = 30.0
     return config

@@ -5,12 +5,11 @@ guesswhat experiment --config quickstart --workdir runs/quickstart
 
 from ml_collections import ConfigDict
 
-from configs._experiment import experiment
-from configs._from_scratch import small_stages
+from guesswhat_jax.settings.from_scratch import small_experiment
 
 
 def get_config() -> ConfigDict:
-    config = experiment("built_in", **small_stages("tiny", "vqa"))
+    config = small_experiment("built_in", "tiny", "vqa")
     config.evaluation.sample = 500
     config.oracle.train.update(steps=1000, validate_every=500, length_buckets=1)
     config.questioner.train.update(steps=900, validate_every=450, length_buckets=2)

@@ -5,12 +5,11 @@ guesswhat experiment --config scenes_small --config.scenes=DIR --workdir runs/sc
 
 from ml_collections import ConfigDict
 
-from configs._experiment import experiment
-from configs._from_scratch import small_stages
+from guesswhat_jax.settings.from_scratch import small_experiment
 
 
 def get_config() -> ConfigDict:
-    config = experiment("scenes", **small_stages("small"))
+    config = small_experiment("scenes", "small")
     config.control = True
     config.games_per_image.train = 3
     config.evaluation.sample = 2000

@@ -6,11 +6,11 @@ guesswhat train --config spiel --config.data=DATA --config.init.run=runs/questio
 
 from ml_collections import ConfigDict
 
-from configs._stage import stage
+from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
-    config = stage("spiel")
+    config = stage_config("spiel")
     config.train.epochs = 10.0
     config.train.learning_rate = 1e-5
     return config

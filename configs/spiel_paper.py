@@ -9,19 +9,20 @@ Only the data is required. A setting of `spiel`, `vqa` or `probe` reaches its si
 
 from ml_collections import ConfigDict
 
-from configs import oracle, probe, questioner, spiel, vqa
-from configs._experiment import experiment, following
+from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.settings.config import following
+from guesswhat_jax.settings.experiment import experiment_config
 
 
 def get_config() -> ConfigDict:
-    stages = {"oracle": oracle.get_config(), "questioner": questioner.get_config()}
+    stages = {task: load_config(task) for task in ("oracle", "questioner", "spiel")}
     stages["questioner"].oracle = "oracle"
-    stages["spiel"] = spiel.get_config()
     stages["spiel"].init.run = "questioner"
+    stages["spiel"].update(compared_with=("questioner", "control"), control_stage="control")
     stages["spiel_gm"] = following(stages["spiel"])
-    stages["spiel_gm"].spiel.variant = "gm"
-    for task, module in (("probe", probe), ("vqa", vqa)):
-        stages[task] = module.get_config()
+    stages["spiel_gm"].spiel.variant, stages["spiel_gm"].control_stage = "gm", ""
+    for task in ("probe", "vqa"):
+        stages[task] = load_config(task)
         stages[task].init.run = "spiel"
         for origin in ("questioner", "spiel_gm"):
             stages[f"{task}_{origin}"] = following(stages[task])
@@ -33,7 +34,7 @@ def get_config() -> ConfigDict:
         following(stages["questioner"].model),
     )
 
-    config = experiment("data", **stages)
+    config = experiment_config("data", **stages)
     config.paper_tables = True
     with config.unlocked():
         config.update(vlp="", tdiuc="", attributes="")

@@ -5,7 +5,7 @@ guesswhat experiment --config spiel_pod --dry_run --devices 256
 
 from ml_collections import ConfigDict
 
-from configs import spiel_paper
+from guesswhat_jax.api.settings import load_config
 
 # Sixteen times the single host's batch, at four times its rate. Neither has been tuned.
 GLOBAL_BATCH = 1024
@@ -13,7 +13,7 @@ LEARNING_RATES = {"oracle": 1.2e-4, "questioner": 1.2e-4, "spiel": 4e-5, "vqa": 
 
 
 def get_config() -> ConfigDict:
-    config = spiel_paper.get_config()
+    config = load_config("spiel_paper")
     for name, rate in LEARNING_RATES.items():  # Their sister stages follow.
         config[name].train.update(batch_size=GLOBAL_BATCH, learning_rate=rate)
         config[name].inference_batch_size = 4 * GLOBAL_BATCH

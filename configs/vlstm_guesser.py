@@ -6,11 +6,11 @@ guesswhat train --config vlstm_guesser --config.data=DATA --config.candidates=gl
 
 from ml_collections import ConfigDict
 
-from configs._stage import stage
+from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
-    config = stage("guesser")
+    config = stage_config("guesser")
     # Plain Adam at a constant rate.
     config.train.update(learning_rate=1e-4, warmup=0.0, final_rate=1.0, weight_decay=0.0)
     config.train.update(epochs=100.0, epsilon=1e-8)

@@ -6,11 +6,11 @@ guesswhat train --config vqa --config.data=DATA --config.tdiuc=TDIUC --config.in
 
 from ml_collections import ConfigDict
 
-from configs._stage import stage
+from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
-    config = stage("vqa")
+    config = stage_config("vqa")
     config.init.bert = "auto"
     config.train.update(batch_size=128, learning_rate=4e-5, epochs=20.0)
     return config

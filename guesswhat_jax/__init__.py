@@ -1,16 +1,14 @@
 """GuessWhat?! agents in JAX."""
 
-from os import PathLike
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from guesswhat_jax.api.agent import Agent
+import importlib
+from typing import Any
 
 __version__ = "0.2.0"
 
+_HOMES = {"load": "agents.agent"}
 
-def load(run: str | PathLike[str], data: str | PathLike[str] | None = None) -> "Agent":
-    """The agent in a run folder. `data` is its prepared dataset, if that has features and moved."""
-    from guesswhat_jax.api.agent import Agent  # Here, so that `--help` does not wait for JAX.
 
-    return Agent(run, data)
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -36,6 +36,9 @@ class Dataset:
     def games(self, split: str) -> list[Game]:
         return self._games(self._local, split)
 
+    def questions(self, split: str) -> Iterator[str]:
+        return (turn.question for game in self.games(split) for turn in game.turns)
+
     def _games(self, folder: Path, split: str) -> list[Game]:
         checksum = self.manifest["splits"][split]["checksum"]
         return _read_split(folder, split, checksum, self.manifest["format_version"])

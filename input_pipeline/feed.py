@@ -7,7 +7,7 @@ stack. Each member's seed orders the examples within that group.
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Shape(NamedTuple):
 class Examples:
     lengths: np.ndarray  # The sequence slots that each example needs,
     regions: np.ndarray  # and its number of regions.
-    gather: Callable[[np.ndarray, int], Arrays]  # Given examples and a width for the region axis.
+    gather: Callable[[np.ndarray, int], Any]  # A batch, given examples and a width for regions.
 
     def __len__(self) -> int:
         return len(self.lengths)

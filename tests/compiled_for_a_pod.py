@@ -11,10 +11,12 @@ import sys
 import jax
 import numpy as np
 
-from guesswhat_jax.api.batch_shapes import TYPICAL, assumed_steps
 from guesswhat_jax.api.dry_run import plan
-from guesswhat_jax.api.settings import load_config, own_copy
+from guesswhat_jax.api.settings import load_config
 from guesswhat_jax.gameplay.decoding import Decoding, write_questions
+from guesswhat_jax.lifecycle.assumed import TYPICAL, assumed_steps
+from guesswhat_jax.lifecycle.starting import build_learner
+from guesswhat_jax.settings.config import own_copy
 from guesswhat_jax.training.step import jitted_step
 
 _MOVES = r"= (\S+|\(.*?\)) (?:all-gather|all-to-all|collective-permute)(?:-start)?\("
@@ -22,17 +24,18 @@ _MOVES = r"= (\S+|\(.*?\)) (?:all-gather|all-to-all|collective-permute)(?:-start
 
 def planned(stages, name, devices):
     config, origin = own_copy(stages[name]), stages[name].init.run
-    return config, *plan(config, devices, planned(stages, origin, devices)[0] if origin else None)
+    stage = plan(config, devices, planned(stages, origin, devices)[0].config if origin else None)
+    return stage, build_learner(stage, devices)
 
 
 def placed(shapes, sharding):
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes)
 
 
-def train_steps(config, learner, inputs):
+def train_steps(stage, learner):
     """By objective, each jitted function and its arguments."""
-    members, devices = config.members, learner.devices
-    steps = assumed_steps(config, inputs, TYPICAL, members, config.train.batch_size)
+    members, devices = stage.config.members, learner.devices
+    steps = assumed_steps(stage, TYPICAL, members, stage.config.train.batch_size)
     return {
         objective: (
             jitted_step(learner, objective, length, members),
@@ -44,9 +47,9 @@ def train_steps(config, learner, inputs):
     }
 
 
-def play_step(config, learner, inputs):
-    games, devices = config.inference_batch_size, learner.devices
-    length, batch = assumed_steps(config, inputs, TYPICAL, games)["ask"]
+def play_step(stage, learner):
+    games, devices = stage.config.inference_batch_size, learner.devices
+    length, batch = assumed_steps(stage, TYPICAL, games)["ask"]
     return (
         jax.jit(lambda *given: write_questions(learner.task, Decoding("nucleus"), length, *given)),
         placed(learner.state_shapes(1)["params"], devices.sharding()),
@@ -61,11 +64,11 @@ def moved_shapes(program):
 
 
 if __name__ == "__main__":
-    experiment, stage, *overrides = sys.argv[1:]
-    config, learner, inputs = planned(load_config(experiment, overrides), stage, jax.device_count())
-    real = dataclasses.replace(learner.devices, imagined=False)
-    given = config, dataclasses.replace(learner, devices=real), inputs
-    steps = train_steps(*given) | ({"play": play_step(*given)} if config.task == "spiel" else {})
+    experiment, name, *overrides = sys.argv[1:]
+    stage, learner = planned(load_config(experiment, overrides), name, jax.device_count())
+    real = dataclasses.replace(learner.devices, abstract=False)
+    given = stage, dataclasses.replace(learner, devices=real)
+    steps = train_steps(*given) | ({"play": play_step(*given)} if stage.asks else {})
     moved = {
         name: sorted(moved_shapes(step.lower(*arguments).compile()))
         for name, (step, *arguments) in steps.items()

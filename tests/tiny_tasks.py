@@ -4,29 +4,37 @@ import dataclasses
 
 import numpy as np
 from helpers import MODEL, random_batch
+from ml_collections import FrozenConfigDict
 
 from guesswhat_jax.models.guesser import CANDIDATE_PARTS, GuesserConfig
-from guesswhat_jax.models.lxmert import LxmertConfig
+from guesswhat_jax.plugins import ENCODERS
 from guesswhat_jax.tasks.guesser import GuesserTask
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.tasks.probe import ProbeTask
 from guesswhat_jax.tasks.questioner import QuestionerTask
-from guesswhat_jax.tasks.vqa import VqaTask
 
 LENGTH = 40
 PAPERS = dataclasses.replace(MODEL, width=32, layers=1, mlp_width=32)
 FROM_SCRATCH = dataclasses.replace(
     PAPERS, turn_embeddings=True, relative_geometry=True, label_pieces=((5,), (6,), (7, 8), (9,))
 )
-VLSTM = GuesserConfig("vlstm", CANDIDATE_PARTS, 20, 5, 3, 3, 3, 16, 32, 16, 32, 0.0)
-LXMERT = dataclasses.replace(
-    VLSTM, encoder="lxmert", lxmert=LxmertConfig(20, 3, 32, 2, 32, 1, 1, 1, 0.0, init_scale=0.1)
+
+
+def guesser_config(encoder, words=20, categories=5, part_width=16, width=32, **options):
+    options, sizes = FrozenConfigDict(options), (words, categories, 3, 3, 3, part_width, width)
+    return GuesserConfig(ENCODERS.find(encoder), options, CANDIDATE_PARTS, *sizes)
+
+
+VLSTM = guesser_config("vlstm", word_width=16, lstm_width=32, image_dropout=0.0)
+LAYERS = {f"{kind}_layers": 1 for kind in ("language", "vision", "cross")}
+LXMERT = guesser_config(
+    "lxmert", lxmert=dict(width=32, heads=2, mlp_width=32, dropout=0.0, init_scale=0.1, **LAYERS)
 )
 TASKS = {  # With the objective.
     "oracle": (OracleTask(FROM_SCRATCH), "answer"),
     "guesser": (QuestionerTask(PAPERS), "guess"),
     "generator": (QuestionerTask(PAPERS), "ask"),
-    "vqa": (VqaTask(dataclasses.replace(PAPERS, vlp_layout=True), answers=3), "answer"),
+    "vqa": (OracleTask(dataclasses.replace(PAPERS, vlp_layout=True), answers=3), "answer"),
     "probe": (ProbeTask(PAPERS, 4), "attributes"),
     "vlstm": (GuesserTask(VLSTM), "guess"),
     "lxmert": (GuesserTask(LXMERT), "guess"),

@@ -8,10 +8,10 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import entries
 from benchmarks.accelerator import Results
 from benchmarks.accelerator.commands import DETERMINISTIC, add_xla_flag
-from benchmarks.worker import Worker
+from benchmarks.speed import entries
+from benchmarks.speed.worker import Worker
 
 _STEPS = 10  # Of one shape.
 
@@ -30,7 +30,7 @@ def measure(scratch: Path, tiny: bool) -> Results:
 
 def _trained(folder: Path, *arguments: Any) -> tuple[float, bool]:
     """Examples a second, and whether starting again gives the same losses and gradient norms."""
-    with Worker("ours") as worker:
+    with Worker("speed.ours") as worker:
         runs = []
         for attempt in ("first", "second"):
             worker.hold("Trainer", folder / attempt, *arguments, 1, _STEPS)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchmarks.speed_table import speed_table
+from benchmarks.speed.table import speed_table
 
 
 def page(parts: Mapping[str, Any]) -> Iterator[str]:

@@ -9,8 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from benchmarks.entries import ENTRIES
-from benchmarks.worker import Worker
+from benchmarks.speed.entries import ENTRIES
+from benchmarks.speed.worker import Worker
 
 # The module whose `measure` is the part, and any arguments after the scratch folder and `tiny`.
 PARTS: dict[str, tuple[str, ...]] = {
@@ -38,7 +38,7 @@ def _run(name: str, scratch: Path, tiny: bool) -> None:
 
 
 def _device() -> str:
-    with Worker("ours") as worker:  # This process may have to leave the device to others.
+    with Worker("speed.ours") as worker:  # This process may have to leave the device to others.
         _, kind = worker.call("device")
     versions = f"Python {platform.python_version()}, jax {metadata.version('jax')}"
     return f"{kind}, with {os.cpu_count()} cores, {versions}"

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import jax
 
-from benchmarks import entries
 from benchmarks.accelerator import Results
 from benchmarks.corpus import random_corpus, typical_steps
 from benchmarks.gradients import gradient_errors
-from guesswhat_jax.api.building import build_learner
+from benchmarks.speed import entries
 from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.lifecycle.starting import build_learner
 
 _BOUND = 0.03
 # Every model compiles twice, so the transformers have few layers.
@@ -27,10 +27,10 @@ def measure(scratch: Path, tiny: bool) -> Results:
     for name, (settings, smaller) in _MODELS.items():
         shrunken = [*smaller, "train.batch_size=64"] * tiny
         config = load_config(name, [*settings, *shrunken, "members=1"])
-        run, games = random_corpus(config, scratch / name)
-        learner = build_learner(config, run.inputs)
+        stage, games = random_corpus(config, scratch / name)
+        learner = build_learner(stage)
         params = learner.initialise([0], {})["params"]
-        for step in typical_steps(run, games, 2 if run.asks else 1):
+        for step in typical_steps(stage, games, 2 if stage.asks else 1):
             member, batch = jax.tree.map(lambda members: members[0], (params, step.batch))
             plain, alike = gradient_errors(learner.task, member, step._replace(batch=batch))
             worst = max(alike, key=alike.__getitem__)

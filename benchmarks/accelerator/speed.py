@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from benchmarks.accelerator import Results
-from benchmarks.comparison import ENVIRONMENT, check_same_function, compare, measure_device
-from benchmarks.entries import ENTRIES
-from benchmarks.worker import Worker
+from benchmarks.speed.comparison import ENVIRONMENT, check_same_function, compare, measure_device
+from benchmarks.speed.entries import ENTRIES
+from benchmarks.speed.worker import Worker
 
 
 def measure(scratch: Path, tiny: bool, name: str) -> Results:
@@ -19,6 +19,6 @@ def measure(scratch: Path, tiny: bool, name: str) -> Results:
     yield "matmul FLOP/s", device["matmul_flops_per_second"]
     yield "speed", compare(name, device, repeats=3, tiny=tiny)
     # Last, so that a disagreement leaves the timings.
-    with Worker("ours") as ours, Worker("peer.contenders") as peer:
+    with Worker("speed.ours") as ours, Worker("peer.contenders") as peer:
         check_same_function(name, ours, peer)
     yield "the peer computes what we do", {"passed": True}

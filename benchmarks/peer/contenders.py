@@ -9,7 +9,7 @@ from torch import Tensor
 from benchmarks.peer.guessers import Guesser, Lxmert, VisualLstm
 from benchmarks.peer.layers import DEVICE, on_device
 from benchmarks.peer.vlp import GENERATED, SOURCE, Sequence, Vlp
-from benchmarks.work import Arrays, Playing, Training, peak_resident_bytes
+from benchmarks.speed.work import Arrays, Playing, Training, peak_resident_bytes
 
 
 class Trainer:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.peer.layers import DEVICE, Batch, Network
-from benchmarks.work import Arrays
+from benchmarks.speed.work import Arrays
 
 
 class Guesser(Network):

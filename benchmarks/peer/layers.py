@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.work import Arrays
+from benchmarks.speed.work import Arrays
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 Batch = dict[str, Tensor]

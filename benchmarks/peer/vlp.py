@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.peer.layers import DEVICE, Batch, KeysValues, Network, take
-from benchmarks.work import Arrays
+from benchmarks.speed.work import Arrays
 
 REGION, QUESTION, ANSWER, GENERATED = range(4)
 PADDING, SOURCE, TOKEN, QUERY = range(4)

@@ -1,1 +1,1 @@
-"""Train, evaluate, load and experiment: the only code that joins the data to the models."""
+"""One module for each thing that a user does."""

@@ -10,10 +10,10 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from guesswhat_jax.api.folder_lock import only_writer
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.resnet import ResNetConfig
 from guesswhat_jax.pretrained.resnet import load_resnet
+from guesswhat_jax.runs.folder_lock import only_writer
 from guesswhat_jax.tasks.task import Params, bind, require_shapes
 from guesswhat_jax.training.mesh import Devices
 from input_pipeline.errors import InputError

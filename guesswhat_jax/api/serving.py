@@ -6,14 +6,15 @@ from typing import Any
 
 import waitress
 
-from guesswhat_jax.api.caveats import KEPT_ROUND_0
-from guesswhat_jax.api.game_room import GameRoom
-from guesswhat_jax.api.opponent import Opponent
+from guesswhat_jax.agents.agent import Agent
 from guesswhat_jax.api.request import Request
-from guesswhat_jax.api.runs import ANSWER_MODEL, Run
-from guesswhat_jax.api.scene_pictures import Album
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.report.play_page import MOST_BYTES, play_page
+from guesswhat_jax.pages.pictures import Album
+from guesswhat_jax.runs.run import ANSWER_MODEL, Run
+from guesswhat_jax.scoring.caveats import KEPT_ROUND_0
+from guesswhat_jax.serve.game_room import GameRoom
+from guesswhat_jax.serve.play_page import MOST_BYTES, play_page
+from guesswhat_jax.stages.stage import open_stage
 from input_pipeline.errors import InputError
 from input_pipeline.readers.coco import read_instances
 from input_pipeline.readers.file_kinds import file_kind
@@ -37,25 +38,26 @@ def open_server(
     **settings: Any,
 ) -> Any:
     """Listening, and warm, but not yet running. `settings` are fields of `Request`."""
-    run = Run.open(workdir)
-    if not run.asks:
+    stage = open_stage(workdir)
+    if not stage.asks:
         raise UsageError(f"{workdir} asks no questions: serve takes a Questioner's run")
     if not 0 <= port < 2**16:
         raise UsageError("--port must be from 0, for any, to 65535")
     _check_record(out)
-    if settings.get("answer_model") or (run.folder / ANSWER_MODEL).exists():
+    if settings.get("answer_model") or (workdir / ANSWER_MODEL).exists():
         settings["policy"] = settings.get("policy") or "information_gain"
-    request = Request(play=True, **settings)
-    offered = _scenes(run, request, scenes, keep_crowds)
-    album, opponent = Album(images, offered), Opponent(run, request, offered, scenes or workdir)
-    app = play_page(GameRoom(opponent, album, out), _LOOPBACK if address in _LOOPBACK else None)
+    request = Request(play=True, batch_size=1, **settings)
+    offered = _scenes(stage.run, request, scenes, keep_crowds)
+    album, agent = Album(images, offered), Agent(stage, request, offered, scenes or workdir)
+    hosts = _LOOPBACK if address in _LOOPBACK else None
+    app = play_page(GameRoom(agent, offered, album, out), hosts)
     try:
         server: Any = waitress.create_server(
             app, listen=f"{address}:{port}", ipv6=False, max_request_body_size=MOST_BYTES
         )
     except (ValueError, OSError) as error:
         raise UsageError(f"cannot listen on {address}:{port}: {error}") from None
-    if run.spiel_round == 0:
+    if stage.spiel_round == 0:
         logger.warning("%s: %s", workdir.name, KEPT_ROUND_0)
     logger.info(
         "play at http://%s:%s, and find the games in %s", address, server.effective_port, out

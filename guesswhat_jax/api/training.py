@@ -3,25 +3,23 @@
 import functools
 import logging
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
-from guesswhat_jax.api.building import build_learner
-from guesswhat_jax.api.caveats import KEPT_ROUND_0
-from guesswhat_jax.api.curriculum import Curriculum, Lesson
-from guesswhat_jax.api.folder_lock import only_writer
-from guesswhat_jax.api.probe import ProbeLesson
-from guesswhat_jax.api.recipe import named_in
-from guesswhat_jax.api.resuming import record_changes, require_not_past, steps_of
-from guesswhat_jax.api.run_setup import plan_run, recipe_id, write_run
-from guesswhat_jax.api.runs import Run
-from guesswhat_jax.api.settings import check_stage, own_copy
-from guesswhat_jax.api.starting_point import check_starting_point, starting_params
-from guesswhat_jax.api.vqa import VqaLesson
+from guesswhat_jax.batches.training_data import Scores, TrainingData
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.lifecycle.resuming import record_changes, require_not_past, resumed, steps_of
+from guesswhat_jax.lifecycle.starting import build_learner, has_started, new_run, run_id, write_run
+from guesswhat_jax.lifecycle.starting_weights import check_starting_weights, starting_params
+from guesswhat_jax.runs.folder_lock import only_writer
+from guesswhat_jax.scoring.caveats import KEPT_ROUND_0
+from guesswhat_jax.settings.config import fields_of
+from guesswhat_jax.settings.stage import checked_copy
+from guesswhat_jax.stages.stage import Stage, open_stage
+from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training import checkpoints, loop
 from guesswhat_jax.training.hosts import on_first_host
 from guesswhat_jax.training.log import in_words
@@ -32,84 +30,86 @@ from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
 
-_LESSONS: dict[str, Callable[[Run, Dataset], Lesson]] = {"vqa": VqaLesson, "probe": ProbeLesson}
-
 
 def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     """Starts or resumes the run in `workdir`. Returns what it writes to `summary.json`."""
-    check_stage(config)
+    config = checked_copy(config)
     if not config.data:
         raise UsageError("give a prepared dataset: --config.data=DATA")
     dataset = Dataset(location(config.data))
     with only_writer(workdir):
-        run = plan_run(own_copy(config), dataset, workdir)
-        saved_step = checkpoints.latest_step(workdir)
-        if saved_step is None:
-            check_starting_point(run)
-        learner = build_learner(run.config, run.inputs)
-        lesson = _LESSONS.get(config.task, Curriculum)(run, dataset)
-        schedule = _schedule(run.config.train, lesson.examples_per_epoch)
-        if saved_step is None:
-            run.record["id"] = recipe_id(run)
+        if is_new := not has_started(workdir):
+            check_starting_weights(stage := new_run(config, dataset, workdir))
+        else:
+            stage = resumed(config, dataset, open_stage(workdir))
+        stage.check_folder(is_new)
+        run, learner, data = stage.run, build_learner(stage), stage.training_data(dataset)
+        schedule = _schedule(config.train, data.examples_per_epoch)
+        if is_new:
+            run.record["id"] = run_id(run)
             run.require_own_checkpoints(checkpoints.LATEST)  # Those of later groups of members.
         else:
             require_not_past(run, schedule.steps)
-            record_changes(run, saved_step)
-        run.record["training_data"] = lesson.summary
-        run.record["examples_per_epoch"] = lesson.examples_per_epoch
-        write_run(run, dataset)
-        logger.info("%s: %s", workdir.name, in_words(lesson.summary))
+            record_changes(run, checkpoints.latest_step(workdir) or 0)
+        run.record.update(training_data=data.summary, examples_per_epoch=data.examples_per_epoch)
+        write_run(stage, dataset, is_new)
+        logger.info("%s: %s", workdir.name, in_words(data.summary))
 
-        groups = [
-            loop.train(
-                loop.Job(
-                    folder=folder,
-                    learner=learner,
-                    schedule=schedule,
-                    seeds=seeds,
-                    feed=functools.partial(lesson.steps, seeds),
-                    validate=lesson.validate,
-                    starting_params=functools.partial(starting_params, run),
-                    validate_first=run.record["starts_trained"],
-                    owner=run.owner(seeds),
-                )
+        jobs = (
+            loop.Job(
+                folder=folder,
+                learner=learner,
+                schedule=schedule,
+                seeds=seeds,
+                feed=functools.partial(data.steps, seeds),
+                validate=functools.partial(_validate, stage, data),
+                starting_params=functools.partial(starting_params, stage),
+                validate_first=run.record["starts_trained"],
+                owner=run.owner(seeds),
             )
             for folder, seeds in run.groups.items()
-        ]
-        summary = _summary(run.config, groups, lesson.examples_per_epoch)
-        if config.task == "spiel":
-            summary["spiel_round"] = run.spiel_round
-            if not run.spiel_round:
-                logger.warning("%s: %s", workdir.name, KEPT_ROUND_0)
+        )
+        summary = _summary(config, list(map(loop.train, jobs)), data.examples_per_epoch)
+        if stage.spiel_round is not None:
+            summary["spiel_round"] = stage.spiel_round
+        if stage.spiel_round == 0:
+            logger.warning("%s: %s", workdir.name, KEPT_ROUND_0)
         on_first_host(files.write_json)(workdir / "summary.json", summary)
     return summary
 
 
+def _validate(stage: Stage, data: TrainingData, params: Params) -> Scores:
+    scores = data.validate(stage.training_predictor(params))
+    if "score" in scores:
+        return scores
+    loss = np.sum([value for name, value in scores.items() if name.endswith("_loss")], axis=0)
+    score = -loss if stage.config.train.select_on == "loss" else scores["accuracy"]
+    # A loss that is not finite must stop the run, whatever it is selected on.
+    return scores | {"score": np.where(np.isfinite(loss), score, np.nan)}
+
+
 def _summary(config: ConfigDict, groups: list[Progress], examples_per_epoch: int) -> dict[str, Any]:
-    members = [member for progress in groups for member in progress.members]
+    members, size = [m for progress in groups for m in progress.members], config.train.batch_size
     return {
         "steps": max(progress.step for progress in groups),
         "selected_on": config.train.select_on,
         "members": [
             {
                 "seed": seed,
-                "best_score": member.best_score,
-                "best_step": member.best_step,
-                "best_epoch": round(
-                    member.best_step * config.train.batch_size / examples_per_epoch, 1
-                ),
-                "last_step": member.last_step,
-                "seconds": round(member.seconds, 1),
+                "best_score": each.best_score,
+                "best_step": each.best_step,
+                "best_epoch": round(each.best_step * size / examples_per_epoch, 1),
+                "last_step": each.last_step,
+                "seconds": round(each.seconds, 1),
             }
-            for seed, member in enumerate(members, start=config.seed)
+            for seed, each in enumerate(members, start=config.seed)
         ],
     }
 
 
 def _schedule(train: ConfigDict, examples_per_epoch: int) -> Schedule:
     """Also records the resolved lengths in `train`."""
-    epoch = examples_per_epoch / train.batch_size
     train.steps = steps_of(train, examples_per_epoch)
     train.schedule_steps = train.schedule_steps or train.steps
-    train.validate_every = train.validate_every or math.ceil(epoch)
-    return Schedule(**named_in(Schedule, train))
+    train.validate_every = train.validate_every or math.ceil(examples_per_epoch / train.batch_size)
+    return Schedule(**fields_of(Schedule, train))

@@ -1,61 +1,59 @@
 """One function per command. Each imports what it needs, so that no command waits for another's."""
 
 import functools
+import pkgutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 
-def run_experiment(
-    config: str, overrides: list[str], workdir: Path, dry_run: bool, devices: int | None
+def _later(home: str, within: str = "guesswhat_jax.") -> Callable[..., Any]:
+    return lambda *given, **flags: pkgutil.resolve_name(within + home)(*given, **flags)
+
+
+def _run_or_plan(
+    run: str,
+    plan: str,
+    config: str,
+    overrides: list[str],
+    workdir: Path,
+    dry_run: bool,
+    devices: Any,
 ) -> Any:
-    from guesswhat_jax.api.settings import load_config
-
-    settings = load_config(config, overrides)
-    if dry_run:
-        from guesswhat_jax.api.dry_run import dry_run_experiment
-
-        return dry_run_experiment(settings, devices)
-    from guesswhat_jax.api import experiment
-    from guesswhat_jax.commands.summary import describe
-
-    results = experiment.run_experiment(settings, workdir)
-    return f"{describe(results)}\n\nThe report is {workdir / experiment.REPORT}"
+    settings = _later("api.settings:load_config")(config, overrides)
+    return _later(plan)(settings, devices) if dry_run else _later(run)(settings, workdir)
 
 
-def run_train(
-    config: str, overrides: list[str], workdir: Path, dry_run: bool, devices: int | None
-) -> Any:
-    from guesswhat_jax.api.settings import load_config
+run_train = functools.partial(_run_or_plan, "api.training:train", "api.dry_run:dry_run")
+run_experiment = functools.partial(
+    _run_or_plan, "experiments.experiment:run_experiment", "api.dry_run:dry_run_experiment"
+)
+run_inspect = _later("input_pipeline.inspection:inspect", within="")
+run_generate = _later("api.generation:generate")
+run_extract = _later("api.extraction:extract")
+run_score = _later("api.outside_predictions:score_predictions")
+run_report = _later("api.report:write_report")
 
-    settings = load_config(config, overrides)
-    if dry_run:
-        from guesswhat_jax.api.dry_run import dry_run as sizes
 
-        return sizes(settings, devices)
-    from guesswhat_jax.api.training import train
-
-    return train(settings, workdir)
+def run_serve(**flags: Any) -> None:
+    _later("api.serving:open_server")(**flags).run()
 
 
 def run_eval(workdir: Path, out: Path, **flags: Any) -> Any:
     from guesswhat_jax.api.evaluation import evaluate
     from guesswhat_jax.api.request import Request
-    from guesswhat_jax.commands.summary import headlines
 
-    return headlines(evaluate(workdir, out, Request(**flags)))
-
-
-def run_inspect(file: Path) -> Any:
-    from input_pipeline.inspection import inspect
-
-    return inspect(file)
+    return _headlines(evaluate(workdir, out, Request(**flags)))
 
 
-def run_generate(**flags: Any) -> Any:
-    from guesswhat_jax.api.generation import generate
-
-    return generate(**flags)
+def _headlines(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Without the long breakdowns, which are in the file."""
+    return {
+        key: _headlines(value) if isinstance(value, dict) else value
+        for key, value in metrics.items()
+        if not str(key).startswith(("by_", "calibration", "risk_coverage"))
+    }
 
 
 def run_prepare(
@@ -76,27 +74,3 @@ def run_prepare(
     for splits, count in manifest["images_in_two_splits"].items():
         print(f"warning: {count} images are in both {splits}", file=sys.stderr)
     return manifest | {"labels": len(manifest["labels"])}
-
-
-def run_extract(**flags: Any) -> Any:
-    from guesswhat_jax.api.extraction import extract
-
-    return extract(**flags)
-
-
-def run_score(**flags: Any) -> Any:
-    from guesswhat_jax.api.score import score
-
-    return score(**flags)
-
-
-def run_report(**flags: Any) -> Any:
-    from guesswhat_jax.api.report import write_report
-
-    return write_report(**flags)
-
-
-def run_serve(**flags: Any) -> None:
-    from guesswhat_jax.api.serving import open_server
-
-    open_server(**flags).run()

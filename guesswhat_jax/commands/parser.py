@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from guesswhat_jax import __version__
-from guesswhat_jax.api.request import POLICIES, Request
+from guesswhat_jax.api.request import Request
+from guesswhat_jax.plugins import POLICIES
 from input_pipeline.locations import location
 from input_pipeline.records import SPLITS
 from input_pipeline.scripted.phrasing import PHRASINGS
@@ -89,11 +90,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=SPLITS, help="of the run's data (default: test)")
     add("--games", type=location, help="a games file to score instead, whole")
     add("--data", type=location, help="a prepared dataset, if not where the run left it")
-    add(
-        "--all_statuses",
-        action="store_true",
-        help="also read failed, incomplete and long dialogues",
-    )
+    add("--all_statuses", action="store_true", help="also failed, incomplete and long dialogues")
     add("--labels", type=Path, help="a VQA run's TDIUC or a probe's attributes, if they moved")
     add("--sample", type=int, help="score a seeded sample of this many games")
     add("--seed", type=int, default=Request.seed)
@@ -110,7 +107,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
 def _policy(add: Callable[..., Any], default: str) -> None:
     shown = "(default: %(default)s)"
     add("--oracle", type=location, help="an Oracle's run (default: the Questioner's own)")
-    add("--policy", choices=POLICIES, help=f"how questions are chosen (default: {default})")
+    add("--policy", help=f"one of {', '.join(POLICIES.built_in)} (default: {default})")
     add("--top_p", type=float, default=Request.top_p, help=f"for sampling {shown}")
     add("--answer_model", type=location, help="for information_gain, if not the run's own:")
     add("--drafts", type=int, default=Request.drafts, help=f"questions that it weighs {shown},")
@@ -122,7 +119,9 @@ def _crowds(parser: argparse.ArgumentParser) -> None:
 
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="games, COCO instances, features or a dataset")
+    parser.add_argument(
+        "path", metavar="file", type=Path, help="games, COCO instances, features or a dataset"
+    )
 
 
 def _generate(parser: argparse.ArgumentParser) -> None:
@@ -190,12 +189,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add("--scenes", type=Path, help="games or COCO instances (default: the run's test scenes)")
     add("--images", type=Path, help="a folder of the scenes' photographs")
     add("--data", type=location, help="a prepared dataset, if not where the run left it")
-    add(
-        "--out",
-        type=Path,
-        default="human_games.jsonl",
-        help="gets each finished game (default: %(default)s)",
-    )
+    add("--out", type=Path, default="human_games.jsonl", help="for the games (%(default)s)")
     add("--address", default="127.0.0.1", help="to listen on (default: %(default)s)")
     add("--port", type=int, default=8000, help="(default: %(default)s)")
     _crowds(parser)

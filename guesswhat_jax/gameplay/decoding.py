@@ -2,16 +2,16 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from guesswhat_jax.metrics.ties import tied
+from guesswhat_jax.models.batches import Batch
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layers import IMPOSSIBLE
 from guesswhat_jax.models.vlp.questioner import Draft, Questioner
-from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.task import GENERATOR, Params, Task, bind
 
 
@@ -34,7 +34,7 @@ class _Writing(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def write_questions(
-    task: Task, decoding: Decoding, length: int, params: Params, batch: Batch
+    task: Task, decoding: Decoding, length: int, params: Params, batch: Any
 ) -> tuple[jax.Array, jax.Array]:
     """The first member's next questions [B, samples, L], and whether any word was a tie [B].
 

@@ -2,8 +2,8 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class Regions(Protocol):
 
     counts: np.ndarray
 
-    def gather(self, rows: np.ndarray, width: int) -> Arrays: ...
+    def gather(self, rows: np.ndarray, width: int) -> Any: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,20 +58,7 @@ class Choices(NamedTuple):
     tied: np.ndarray  # [G] whether rounding could have chosen another.
 
 
-class Policy(Protocol):
-    """How a Questioner plays."""
-
-    def ask(self, view: View) -> Choices:
-        """Questions [G, L]. [STOP] ends a game."""
-        ...
-
-    def believe(self, view: View) -> np.ndarray:
-        """Log-probabilities [G, members, C]."""
-        ...
-
-
-class Answerer(Protocol):
-    def __call__(self, games: np.ndarray, questions: np.ndarray) -> Choices: ...
+Answerer = Callable[[np.ndarray, np.ndarray], Choices]  # Of some games and their questions.
 
 
 class Played(NamedTuple):
@@ -87,14 +74,14 @@ def game_keys(seed: object, game_ids: Iterable[object]) -> np.ndarray:
     return np.frombuffer(digests, "<u4").reshape(-1, 2)
 
 
-def play(policy: Policy, start: View, answerer: Answerer, stop: int, max_turns: int) -> Played:
-    """The targets are not an argument: only `answerer` knows them. `stop` is [STOP]'s id."""
+def play(policy: Any, start: View, answerer: Answerer, max_turns: int) -> Played:
+    """The targets are not an argument: only `answerer` knows them."""
     going = np.arange(len(start.scenes))
     view, tied = start.only(going), np.zeros(len(going), bool)
     for turn in range(max_turns):
         asked = policy.ask(view.only(going))
         tied[going] |= asked.tied
-        continues = asked.chosen[:, 0] != stop
+        continues = asked.chosen[:, 0] != policy.stop
         going, questions = going[continues], asked.chosen[continues]
         if not len(going):
             break

@@ -4,48 +4,48 @@ It foresees answers with an answer model of its own. That model's encoder does n
 target, so one pass gives a question's answer for every candidate.
 """
 
-import dataclasses
 import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from guesswhat_jax.gameplay.decoding import Decoding
 from guesswhat_jax.gameplay.games import Arrays, Choices, View, gather_regions
-from guesswhat_jax.gameplay.players import PaperPolicy
+from guesswhat_jax.gameplay.policy import Nucleus, Policy
 from guesswhat_jax.metrics.ties import MARGIN
+from guesswhat_jax.models.batches import Batch
 from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS
 from guesswhat_jax.models.layers import IMPOSSIBLE
 from guesswhat_jax.models.vlp.layout import sequence_length
-from guesswhat_jax.models.vlp.regions import Batch
+from guesswhat_jax.settings.setting import positive
 from guesswhat_jax.tasks.task import Params, Task, bind
-from guesswhat_jax.training.inference import Predictor
 
 _SURPRISE = 0.02  # The share of answers taken to be random, so that one cannot rule a target out.
 # In nats. Paraphrases gain nearly the same, and the first is asked, so rounding cannot choose.
 _AS_GOOD = 0.01
 
 
-@dataclasses.dataclass(frozen=True)
-class InformationGain:
-    drafter: PaperPolicy
-    answer_model: Predictor
-    confidence: float  # The belief in one candidate at which it stops asking.
-    stop: int
+class InformationGain(Policy):
+    settings = Nucleus.settings | {
+        "drafts": positive(8, most=256),
+        "confidence": positive(0.99, most=1),
+    }
+    needs_answer_model = True
 
     def ask(self, view: View) -> Choices:
-        belief = np.exp(self.believe(view)[:, 0])
+        belief, confidence = np.exp(self.believe(view)[:, 0]), self.options["confidence"]
         questions = np.full_like(view.questions[:, 0], ABSENT)
         questions[:, 0] = self.stop
-        ties = np.abs(belief.max(1) - self.confidence) < MARGIN
-        if len(unsure := np.flatnonzero(belief.max(1) < self.confidence)):
+        ties = np.abs(belief.max(1) - confidence) < MARGIN
+        if len(unsure := np.flatnonzero(belief.max(1) < confidence)):
             best = self._best_drafts(view.only(unsure), belief[unsure])
             questions[unsure], ties[unsure] = best.chosen, best.tied | ties[unsure]
         return Choices(questions, ties)
 
     def believe(self, view: View) -> np.ndarray:
         """The guesser's belief, times the answer model's likelihood of the answers so far."""
-        members = self.drafter.believe(view)
+        members = super().believe(view)
         belief = np.logaddexp.reduce(members, axis=1)
         games, turns = np.nonzero(view.answers != ABSENT)
         questions, answers = view.questions[games, turns], view.answers[games, turns]
@@ -63,7 +63,8 @@ class InformationGain:
         return (belief - np.logaddexp.reduce(belief, axis=1, keepdims=True))[:, None]
 
     def _best_drafts(self, view: View, belief: np.ndarray) -> Choices:
-        drafts, ties = self.drafter.drafts(view)
+        decoding = Decoding("nucleus", self.options["top_p"], self.options["drafts"], False)
+        drafts, ties = self.drafts(view, decoding)
         games = np.arange(len(drafts))
 
         def gather(rows: np.ndarray, length: int) -> Arrays:

@@ -47,9 +47,7 @@ class ModelConfig:
     turn_embeddings: bool
     relative_geometry: bool
     vlp_layout: bool = False
-    confidences: bool = (
-        False  # Whether that layout reads the detector's own, where a batch has them.
-    )
+    confidences: bool = False  # Whether that layout reads the detector's own.
     label_pieces: tuple[tuple[int, ...], ...] = ()  # Each class's name, if regions are to carry it.
     dtype: str = "float32"
     rematerialise: bool = False

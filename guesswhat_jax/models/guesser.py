@@ -1,71 +1,36 @@
-"""The ensembles paper's guesser: a dialogue vector, dotted with a vector for each candidate.
-
-A batch has `tokens` [B, T], the candidates' `boxes` and `present`, and what its parts need:
-`category`, `glove` and `features` per candidate, `image`, or LXMERT's `region_*`.
-"""
+"""The ensembles paper's guesser: a dialogue vector, dotted with a vector for each candidate."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from guesswhat_jax.models.layers import IMPOSSIBLE, Dropout
-from guesswhat_jax.models.lstm import Lstm
-from guesswhat_jax.models.lxmert import Lxmert, LxmertConfig
+from guesswhat_jax.models.batches import GuesserBatch
+from guesswhat_jax.models.layers import IMPOSSIBLE
 from guesswhat_jax.models.mixed_precision import UnroundedLinear
 from guesswhat_jax.models.torch_defaults import torch_embedding, torch_linear
-from guesswhat_jax.models.vlp.regions import Batch, unit_length
+from guesswhat_jax.models.vlp.regions import unit_length
 
 CANDIDATE_PARTS = ("category", "glove", "visual", "spatial")
 
 
 @dataclasses.dataclass(frozen=True)
 class GuesserConfig:
-    encoder: str  # "vlstm", the blind "lstm", or "lxmert"
+    encoder: Any  # A subclass of `DialogueEncoder`.
+    options: Any  # All the config's `model` settings, frozen, with those of the encoder.
     candidates: tuple[str, ...]
     words: int
     categories: int
     glove_size: int
     feature_size: int
     image_size: int
-    word_width: int
-    lstm_width: int
     part_width: int
     width: int
-    image_dropout: float
     unit_features: bool = False
-    lxmert: LxmertConfig | None = None
     dtype: str = "float32"
-
-
-class LstmEncoder(nnx.Module):
-    def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
-        self.config = config
-        self.words = torch_embedding(config.words, config.word_width, rngs)
-        self.lstm = Lstm(config.word_width, config.lstm_width, config.dtype, rngs)
-        inputs = config.lstm_width + config.image_size * (config.encoder == "vlstm")
-        self.output = torch_linear(inputs, config.width, config.dtype, rngs)
-
-    def __call__(self, batch: Batch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
-        states = self.lstm(self.words(jnp.maximum(tokens, 0).T))
-        last = jax.vmap(lambda each, end: each[end], (1, 0))(states, (tokens >= 0).sum(1) - 1)
-        if self.config.encoder == "vlstm":
-            image = Dropout(self.config.image_dropout, key)(_scaled(batch["image"], self.config))
-            last = jnp.concatenate([last, image], axis=-1)
-        return jnp.tanh(self.output(last))
-
-
-class LxmertEncoder(nnx.Module):
-    def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
-        assert config.lxmert
-        self.lxmert = Lxmert(dataclasses.replace(config.lxmert, dtype=config.dtype), rngs)
-        self.output = torch_linear(config.lxmert.width, config.width, config.dtype, rngs)
-
-    def __call__(self, batch: Batch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
-        regions = batch["region_features"], batch["region_boxes"], batch["region_present"]
-        pooled, _, _ = self.lxmert(tokens, *regions, key, only_pooled=True)
-        return jnp.tanh(self.output(pooled))
+    rematerialise: bool = False
 
 
 class CandidateEncoder(nnx.Module):
@@ -82,7 +47,7 @@ class CandidateEncoder(nnx.Module):
         self.hidden = torch_linear(inputs, config.width, dtype, rngs, UnroundedLinear)
         self.output = torch_linear(config.width, config.width, dtype, rngs, UnroundedLinear)
 
-    def __call__(self, batch: Batch) -> jax.Array:
+    def __call__(self, batch: GuesserBatch) -> jax.Array:
         parts = []
         if "category" in self.parts:  # A category that is new to the run is -1, and gets zeros.
             known = batch["category"][..., None] >= 0
@@ -90,7 +55,7 @@ class CandidateEncoder(nnx.Module):
         if "glove" in self.parts:  # The vectors are inputs, so they stay frozen.
             parts.append(jax.nn.relu(self.glove(batch["glove"])))
         if "visual" in self.parts:
-            parts.append(jax.nn.relu(self.visual(_scaled(batch["features"], self.config))))
+            parts.append(jax.nn.relu(self.visual(scaled(batch["features"], self.config))))
         if "spatial" in self.parts:
             parts.append(spatial(batch["boxes"]))
         return jax.nn.relu(self.output(jax.nn.relu(self.hidden(jnp.concatenate(parts, axis=-1)))))
@@ -98,11 +63,11 @@ class CandidateEncoder(nnx.Module):
 
 class Guesser(nnx.Module):
     def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
-        self.encoder = (LxmertEncoder if config.encoder == "lxmert" else LstmEncoder)(config, rngs)
+        self.encoder = config.encoder(config, rngs)
         self.candidates = CandidateEncoder(config, rngs)
 
     def candidate_logits(
-        self, batch: Batch, length: int, key: jax.Array | None = None
+        self, batch: GuesserBatch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
         """[B, C]. Padding gets probability 0, where the paper's base code gave it logit 0."""
         dialogue = self.encoder(batch, batch["tokens"][:, :length], key)
@@ -112,7 +77,7 @@ class Guesser(nnx.Module):
         return jnp.where(batch["present"], scores, IMPOSSIBLE)
 
 
-def _scaled(features: jax.Array, config: GuesserConfig) -> jax.Array:
+def scaled(features: jax.Array, config: GuesserConfig) -> jax.Array:
     features = features.astype(jnp.float32)
     return unit_length(features) if config.unit_features else features
 

@@ -15,7 +15,7 @@ _GENERATOR_PARTS = {
 }
 
 
-def check_bert(name: str, config: ModelConfig) -> None:
+def load_bert(name: str, config: ModelConfig, pieces: Callable[[str], list[int]]) -> hub.Loaded:
     needed = {
         "model_type": "bert",
         "hidden_act": "gelu",
@@ -28,10 +28,6 @@ def check_bert(name: str, config: ModelConfig) -> None:
         "max_position_embeddings": POSITIONS,
     }
     hub.require_config(name, needed)
-
-
-def load_bert(name: str, config: ModelConfig, pieces: Callable[[str], list[int]]) -> hub.Loaded:
-    check_bert(name, config)
     tensors = hub.read_tensors(name, "bert.")
     # As in VLP: regions are BERT's first sentence, and all text is its second.
     text = (Segment.QUESTION, Segment.ANSWER, Segment.GENERATED)

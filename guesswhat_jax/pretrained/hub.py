@@ -20,6 +20,9 @@ class Loaded(NamedTuple):
     params: dict[str, np.ndarray]
     unused: Sequence[str] = ()  # The checkpoint's tensors that found no place.
 
+    def under(self, module: str) -> "Loaded":
+        return self._replace(params={f"{module}.{name}": p for name, p in self.params.items()})
+
 
 class Tensors(dict[str, np.ndarray]):
     """Notes which tensors were read, and names one that is missing."""

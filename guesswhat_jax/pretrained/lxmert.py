@@ -29,14 +29,10 @@ def published_sizes(name: str) -> dict[str, int]:
     return {ours: published[theirs] for ours, theirs in _SIZES.items() if theirs in published}
 
 
-def check_lxmert(name: str, config: LxmertConfig) -> None:
+def load_lxmert(name: str, config: LxmertConfig) -> hub.Loaded:
     sizes = {theirs: getattr(config, ours) for ours, theirs in _SIZES.items()}
     inputs = {"vocab_size": config.words, "visual_feat_dim": config.feature_size}
     hub.require_config(name, {"model_type": "lxmert", "hidden_act": "gelu"} | inputs | sizes)
-
-
-def load_lxmert(name: str, config: LxmertConfig) -> hub.Loaded:
-    check_lxmert(name, config)
     parts = dict(_INPUTS_AND_POOLER)
     for n in range(config.language_layers):
         parts |= layer_parts(f"language.{n}", f"encoder.layer.{n}.")

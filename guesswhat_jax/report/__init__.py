@@ -1,1 +1,1 @@
-"""The HTML report, its plots and tables, and the play page. All of it takes plain values."""
+"""Assembles results once, and shows them as text, Markdown, HTML, CSV and LaTeX."""

@@ -2,20 +2,17 @@
 
 import base64
 import dataclasses
+import html
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-import jinja2
-
+from guesswhat_jax.pages import PAGES
 from guesswhat_jax.report.plots import Plot
-from guesswhat_jax.report.tables import Table, file_stem, shown
-
-PAGES = jinja2.Environment(
-    loader=jinja2.PackageLoader("guesswhat_jax.report", "pages"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-)
-PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+from guesswhat_jax.report.table import Table, file_stem, shown
+from guesswhat_jax.runs.outputs import Outputs
+from guesswhat_jax.training.hosts import on_first_host
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +22,11 @@ class Report:
     games: dict[str, list[dict[str, Any]]]  # For the browser, by evaluation.
     photographs: dict[str, str]  # Data URLs, by the key that games give.
     showcase: dict[str, Any] | None  # A game, with what other models make of it.
+
+    def write(self, out: Path, stamp: str | None = None) -> None:
+        contents = {f"{folder_beside(out)}/{name}": content for name, content in self.files()}
+        contents[out.name] = self.as_html().encode()
+        on_first_host(report_outputs(out).replace)(contents, stamp)
 
     def as_html(self) -> str:
         return PAGES.get_template("report.html").render(
@@ -46,6 +48,23 @@ class Report:
         ]
         header = "evaluation", "game", "turn", "question", "answer"
         yield "dialogues.csv", Table("", header, turns).as_csv().encode()
+
+
+def report_outputs(out: Path) -> Outputs:
+
+    def recognise() -> list[str]:
+        page = out.read_bytes().decode(errors="replace") if out.exists() else ""
+        if "<title>GuessWhat?! report</title>" not in page[:1000]:
+            return []
+        stems = (file_stem(html.unescape(title)) for title in re.findall("<h3>(.*?)</h3>", page))
+        names = [f"{stem}.{suffix}" for stem in stems for suffix in ("pdf", "csv", "tex")]
+        return [out.name, *(f"{folder_beside(out)}/{name}" for name in [*names, "dialogues.csv"])]
+
+    return Outputs(out.parent, f"{folder_beside(out)}/.report.json", recognise)
+
+
+def folder_beside(out: Path) -> str:
+    return f"{out.stem}_files"
 
 
 def data_url(kind: str, content: bytes) -> str:

@@ -21,6 +21,7 @@ class System:
     encoder: str
     metrics: dict[str, Any]
     predictions: Rows
+    hits: np.ndarray
     categories: Sequence[str]  # Of each prediction's target. Empty if the games are gone.
 
     @property
@@ -33,10 +34,6 @@ class System:
     @property
     def has_five(self) -> np.ndarray:
         return np.array([len(row["candidate_ids"]) == 5 for row in self.predictions])
-
-    @property
-    def hits(self) -> np.ndarray:
-        return np.array([row["guess_id"] == row["target_id"] for row in self.predictions])
 
 
 def guesser_plots(systems: Sequence[System]) -> Iterator[Plot | str]:

@@ -4,7 +4,7 @@ import dataclasses
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import matplotlib
@@ -15,7 +15,6 @@ from matplotlib.rcsetup import cycler
 
 Rows = Sequence[Mapping[str, Any]]
 
-_OBJECTIVES = ("answer", "guess", "ask", "attributes")
 _COLOURS = matplotlib.colormaps["tab20"]
 _STYLE: Any = {
     "font.size": 9,
@@ -62,15 +61,16 @@ def plot(
 def learning_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
     """From each run's logs: one for each group of members."""
     phases = {"train": ("training", "-"), "valid": ("validation", "o")}
+    losses = [key for key in _keys(*chain(*logs.values())) if key.endswith("_loss")]
 
     def draw(axes: list[Axes]) -> None:
         for panel, (name, groups) in zip(axes, logs.items(), strict=True):
             panel.set(title=name, xlabel="step", ylabel="loss")
-            for rows, objective, phase in product(groups, _OBJECTIVES, phases):
-                if points := _points(rows, phase, f"{objective}_loss"):
-                    (label, style), colour = phases[phase], f"C{_OBJECTIVES.index(objective)}"
+            for rows, loss, phase in product(groups, losses, phases):
+                if points := _points(rows, phase, loss):
+                    (label, style), colour = phases[phase], f"C{losses.index(loss)}"
                     lines = panel.plot(*points, style, color=colour, lw=1, ms=4)
-                    lines[0].set_label(f"{objective}, {label}")
+                    lines[0].set_label(f"{loss.removesuffix('_loss')}, {label}")
 
     return plot("Learning curves", "A line for each member.", len(logs), draw)
 
@@ -78,7 +78,8 @@ def learning_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
 def validation_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
     def draw(axes: list[Axes]) -> None:
         for panel, (name, groups) in zip(axes, logs.items(), strict=True):
-            for rows, score in product(groups, ("accuracy", "gameplay_accuracy", "f1")):
+            scores = [key for key in _keys(*groups) if not key.endswith(("_loss", "score"))]
+            for rows, score in product(groups, scores):
                 if points := _points(rows, "valid", score):
                     panel.plot(*points, "o-", color="C0", lw=1, ms=4)
                     panel.set(title=name, xlabel="step", ylabel=f"{score.replace('_', ' ')}, %")
@@ -108,3 +109,7 @@ def spiel_curves(runs: Mapping[str, tuple[Rows, Rows]]) -> Plot:
 def _points(rows: Rows, phase: str, key: str) -> list[np.ndarray]:
     found = [(row["step"], row[key]) for row in rows if row["phase"] == phase and key in row]
     return [np.array(column) for column in zip(*found, strict=True)]
+
+
+def _keys(*logs: Rows) -> list[str]:
+    return sorted({key for rows in logs for row in rows for key in row} - {"step", "phase"})

@@ -5,8 +5,8 @@ import dataclasses
 import jax
 from flax import nnx
 
+from guesswhat_jax.models.batches import GuesserBatch
 from guesswhat_jax.models.guesser import Guesser, GuesserConfig
-from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.task import Loss, cross_entropy
 
 
@@ -18,9 +18,11 @@ class GuesserTask:
         return Guesser(self.config, rngs)
 
     def loss(
-        self, model: Guesser, objective: str, batch: Batch, length: int, key: jax.Array
+        self, model: Guesser, objective: str, batch: GuesserBatch, length: int, key: jax.Array
     ) -> Loss:
         return cross_entropy(model.candidate_logits(batch, length, key), batch["target"])
 
-    def predict(self, model: Guesser, objective: str, batch: Batch, length: int) -> jax.Array:
+    def predict(
+        self, model: Guesser, objective: str, batch: GuesserBatch, length: int
+    ) -> jax.Array:
         return jax.nn.log_softmax(model.candidate_logits(batch, length))

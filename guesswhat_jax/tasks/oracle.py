@@ -1,14 +1,13 @@
-"""The Oracle's one objective, "answer"."""
+"""The one objective of the Oracle and of VQA, "answer"."""
 
 import dataclasses
+from typing import Any
 
 import jax
 from flax import nnx
 
 from guesswhat_jax.models.config import ModelConfig
-from guesswhat_jax.models.vlp.oracle import Oracle
-from guesswhat_jax.models.vlp.regions import Batch
-from guesswhat_jax.models.vlp.vqa import Vqa
+from guesswhat_jax.models.vlp.answering import Oracle, Vqa
 from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.task import Loss, cross_entropy
 
@@ -17,17 +16,18 @@ from guesswhat_jax.tasks.task import Loss, cross_entropy
 class OracleTask:
     config: ModelConfig
     noise: Noise = dataclasses.field(default_factory=Noise)
+    answers: int = 0  # If given, it learns VQA: that many other answers, and no target.
 
     def build(self, rngs: nnx.Rngs) -> Oracle | Vqa:
-        return Oracle(self.config, rngs)
+        return Vqa(self.config, self.answers, rngs) if self.answers else Oracle(self.config, rngs)
 
     def loss(
-        self, model: Oracle | Vqa, objective: str, batch: Batch, length: int, key: jax.Array
+        self, model: Oracle | Vqa, objective: str, batch: Any, length: int, key: jax.Array
     ) -> Loss:
         noise_key, dropout_key = jax.random.split(key)
         question = self.noise.on_words(batch["question"], self.config.tokens.unk, noise_key)
-        logits = model.answer_logits({**batch, "question": question}, length, dropout_key)
+        logits = model.answer_logits(batch | {"question": question}, length, dropout_key)
         return cross_entropy(logits, batch["answer"])
 
-    def predict(self, model: Oracle | Vqa, objective: str, batch: Batch, length: int) -> jax.Array:
+    def predict(self, model: Oracle | Vqa, objective: str, batch: Any, length: int) -> jax.Array:
         return jax.nn.log_softmax(model.answer_logits(batch, length))

@@ -1,7 +1,7 @@
-"""The attribute probe. Its encoder is frozen, so "state" is predicted once and "attributes" learns
-from the result."""
+"""The attribute probe. Its encoder is frozen, so "state" is predicted only once for each game."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,6 @@ from flax import nnx
 
 from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.models.vlp.probe import Probe
-from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.task import Loss
 
 
@@ -22,11 +21,11 @@ class ProbeTask:
     def build(self, rngs: nnx.Rngs) -> Probe:
         return Probe(self.config, self.attributes, rngs)
 
-    def loss(self, model: Probe, objective: str, batch: Batch, length: int, key: jax.Array) -> Loss:
+    def loss(self, model: Probe, objective: str, batch: Any, length: int, key: jax.Array) -> Loss:
         losses = optax.sigmoid_binary_cross_entropy(model.probe(batch["state"]), batch["labels"])
         return Loss(losses.sum(), jnp.float32(losses.size))
 
-    def predict(self, model: Probe, objective: str, batch: Batch, length: int) -> jax.Array:
+    def predict(self, model: Probe, objective: str, batch: Any, length: int) -> jax.Array:
         if objective == "state":
             return model.dialogue_state(batch, length)
         return jax.nn.log_sigmoid(model.probe(batch["state"]))

@@ -1,6 +1,7 @@
 """The Questioner's two objectives: "guess" the target, and "ask" the next question."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,6 @@ from flax import nnx
 
 from guesswhat_jax.models.config import ABSENT, ModelConfig, Tokens
 from guesswhat_jax.models.vlp.questioner import Questioner, question_labels
-from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilities
 
@@ -23,7 +23,7 @@ class QuestionerTask:
         return Questioner(self.config, rngs)
 
     def loss(
-        self, model: Questioner, objective: str, batch: Batch, length: int, key: jax.Array
+        self, model: Questioner, objective: str, batch: Any, length: int, key: jax.Array
     ) -> Loss:
         ids = self.config.tokens
         dropout_key, word_key, answer_key = jax.random.split(key, 3)
@@ -32,7 +32,7 @@ class QuestionerTask:
                 "questions": self.noise.on_words(batch["questions"], ids.unk, word_key),
                 "answers": self.noise.on_answers(batch["answers"], answer_key),
             }
-            logits = model.candidate_logits({**batch, **noisy}, length, dropout_key)
+            logits = model.candidate_logits(batch | noisy, length, dropout_key)
             return cross_entropy(logits, batch["target"])
         labels = question_labels(ids, batch["question"])
         if self.generator_loss == "all_positions":
@@ -41,7 +41,7 @@ class QuestionerTask:
         logits = model.masked_question_logits(batch, corrupted, length, dropout_key)
         return cross_entropy(logits, jnp.where(chosen, labels, ABSENT))
 
-    def predict(self, model: Questioner, objective: str, batch: Batch, length: int) -> jax.Array:
+    def predict(self, model: Questioner, objective: str, batch: Any, length: int) -> jax.Array:
         """For "guess", of every candidate. For "ask", of each true token, and 0 at padding."""
         if objective == "guess":
             return jax.nn.log_softmax(model.candidate_logits(batch, length))

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from flax import nnx
 
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.models.vlp.regions import Batch
 
 Params = dict[str, jax.Array]  # By path, such as "encoder.layers.0.query.kernel".
 # Whatever JAX's default is. Under `rbg`, numbers would depend on the device and on other members.
@@ -34,11 +33,9 @@ class Architecture(Protocol):
 class Task(Architecture, Protocol):
     """`objective` names one of the task's losses."""
 
-    def loss(
-        self, model: Any, objective: str, batch: Batch, length: int, key: jax.Array
-    ) -> Loss: ...
+    def loss(self, model: Any, objective: str, batch: Any, length: int, key: jax.Array) -> Loss: ...
 
-    def predict(self, model: Any, objective: str, batch: Batch, length: int) -> jax.Array:
+    def predict(self, model: Any, objective: str, batch: Any, length: int) -> jax.Array:
         """Log-probabilities [B, K]."""
         ...
 

@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from guesswhat_jax.models.batches import Batch
 from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
-from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.task import Params, Task, bind
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.mesh import Devices
@@ -27,7 +27,7 @@ _LARGE = 20_000_000  # Parameters.
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    task: Task
+    task: Any  # A `Task`.
     params: Params  # With the member axis.
     devices: Devices
     batch_size: int
@@ -74,8 +74,8 @@ class Predictor:
         """As training computes. Only evaluation needs float32 at the highest matmul precision."""
         if dtype == "float32":
             return self
-        task: Any = self.task
-        task = dataclasses.replace(task, config=dataclasses.replace(task.config, dtype=dtype))
+        config = dataclasses.replace(self.task.config, dtype=dtype)
+        task = dataclasses.replace(self.task, config=config)
         # Matrices are cast once, and not at every token.
         params = {name: p.astype(dtype) if p.ndim > 2 else p for name, p in self.params.items()}
         return dataclasses.replace(self, task=task, params=params, precision=dtype)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from guesswhat_jax.errors import DivergedError, StoppedError
-from guesswhat_jax.models.vlp.regions import Batch
+from guesswhat_jax.models.batches import Batch
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.checkpoints import Checkpoints

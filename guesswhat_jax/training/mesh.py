@@ -19,7 +19,7 @@ class Devices:
     members: int = 1  # How many ways the members are split. The other devices split batches.
     fsdp: bool = False  # Whether those also split parameters and optimiser state.
     count: int = dataclasses.field(default_factory=jax.device_count)  # Over all hosts.
-    imagined: bool = False  # For planning and lowering on devices that are not here.
+    abstract: bool = False  # For planning and lowering on devices that are not here.
 
     @property
     def data(self) -> int:
@@ -27,12 +27,12 @@ class Devices:
 
     @property
     def is_one_cpu(self) -> bool:
-        return self.count == 1 and not self.imagined and jax.default_backend() == "cpu"
+        return self.count == 1 and not self.abstract and jax.default_backend() == "cpu"
 
     @functools.cached_property
     def mesh(self) -> Any:
         shape, axes = (self.members, self.data), (("members", "data"), (AxisType.Auto,) * 2)
-        if self.imagined:
+        if self.abstract:
             return AbstractMesh(shape, *axes)
         return Mesh(arrange(jax.devices()[: self.count], *shape), *axes)
 

@@ -11,8 +11,8 @@ import numpy as np
 import optax
 from flax import nnx
 
+from guesswhat_jax.models.batches import Batch
 from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
-from guesswhat_jax.models.vlp.regions import Batch
 from guesswhat_jax.tasks.task import GENERATOR, Loss, Params, Task, bind, parameters
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.optimiser import Optimiser

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -100,7 +101,7 @@ class Candidates:
             self._regions[its_boxes], self.overlaps[its_boxes] = found
             self._stores.append((store, its_boxes & (self.overlaps > 0)))
 
-    def gather(self, rows: np.ndarray, width: int) -> dict[str, np.ndarray]:
+    def gather(self, rows: np.ndarray, width: int) -> Any:
         assert self.counts[rows].max() <= width, "cutting candidates could drop the target"
         objects, present = self.objects.padded(rows, width)
         batch = {
@@ -161,7 +162,7 @@ class Detections:
         self._images = self._store.rows(scenes, path)
         self.counts = np.minimum(self._store.regions.counts[self._images], limit)
 
-    def gather(self, rows: np.ndarray, width: int, classes: bool = True) -> dict[str, np.ndarray]:
+    def gather(self, rows: np.ndarray, width: int, classes: bool = True) -> Any:
         """A model that reads no `classes` is spared their probabilities and confidences."""
         store = self._store
         regions, _ = store.regions.padded(self._images[rows], width)

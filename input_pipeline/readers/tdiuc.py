@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from input_pipeline.records import Scene
 from input_pipeline.storage import files
 
 PARTS = {"train": "train2014", "test": "val2014"}
+FILE_PATTERNS = ("*.json", "*/*.json")  # Its folder may hold the photographs too.
 
 
 class Annotation(NamedTuple):
@@ -26,6 +28,21 @@ class VqaQuestion(NamedTuple):
     image_id: str
     type: str
     answer: str
+
+
+def split_questions(folder: Path, split: str, validation_share: float) -> list[VqaQuestion]:
+    """TDIUC has no validation split, so a share of the training images is held out, by id alone."""
+    if split == "test":
+        return read_split(folder, "test")
+    questions = [
+        question
+        for question in read_split(folder, "train")
+        if (zlib.crc32(question.image_id.encode()) % 1000 < 1000 * validation_share)
+        == (split == "valid")
+    ]
+    if not questions:
+        raise InputError(folder, f"validation_share={validation_share} leaves no {split} questions")
+    return questions
 
 
 def plain_answer(answer: str) -> str:

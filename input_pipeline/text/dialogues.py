@@ -39,11 +39,11 @@ class Dialogues:
         before = np.concatenate([[0], np.cumsum(self.question_tokens + 1)])
         return before[self.turns.starts[games] + turns] - before[self.turns.starts[games]]
 
-    def history(self, games: np.ndarray, turns: np.ndarray, width: int) -> dict[str, np.ndarray]:
-        """The first `turns` of each game, padded to `width` turns."""
+    def history(self, games: np.ndarray, turns: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
+        """The questions and answers of each game's first `turns`, padded to `width` turns."""
         rows, _ = self.turns.padded(games, width)
         shown = np.arange(width) < turns[:, None]
         questions = np.full((*shown.shape, self.questions.shape[1]), PADDING, np.int32)
         answers = np.full(shown.shape, PADDING, np.int32)
         questions[shown], answers[shown] = self.questions[rows[shown]], self.answers[rows[shown]]
-        return {"questions": questions, "answers": answers}
+        return questions, answers

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from input_pipeline.errors import InputError
 from input_pipeline.records import ANSWERS, Turn
@@ -54,6 +54,14 @@ class WordPiece:
         pieces = [*SPECIAL_TOKENS.values(), *_pieces(counts)][:size]
         vocabulary = {piece: index for index, piece in enumerate(pieces)}
         return cls(tokenizer(vocab=vocabulary).backend_tokenizer)
+
+    @classmethod
+    def of_size(cls, size: int) -> "WordPiece":
+        """One that knows no word, for planning a model without its data."""
+        pieces = [*SPECIAL_TOKENS.values(), *map(str, range(len(SPECIAL_TOKENS), size))]
+        tokenizer = Tokenizer(models.WordPiece({piece: n for n, piece in enumerate(pieces)}))
+        tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+        return cls(tokenizer)
 
     @classmethod
     def load(cls, path: Path) -> "WordPiece":

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from guesswhat_jax.models.batches import RegionBatch
 from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.models.layers import Dropout, Mlp, linear
 from guesswhat_jax.models.mixed_precision import UnroundedLinear
-from guesswhat_jax.models.vlp.regions import Batch
 
 
 class VlpRegionEmbedding(nnx.Module):
@@ -16,7 +16,7 @@ class VlpRegionEmbedding(nnx.Module):
         self.content = Mlp(config, config.feature_size, config.feature_size, config.width, rngs)
         self.geometry = linear(config, 6 + 1 + config.classes, config.width, rngs, UnroundedLinear)
 
-    def __call__(self, batch: Batch, dropout: Dropout) -> jax.Array:
+    def __call__(self, batch: RegionBatch, dropout: Dropout) -> jax.Array:
         # VLP scales each axis by the furthest that a box reaches, and not by the image's size.
         boxes = batch["boxes"] * batch["present"][..., None]
         reach = jnp.tile(boxes[..., 2:].max(1, keepdims=True), 2)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from guesswhat_jax.models.batches import RegionBatch
 from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS, ModelConfig
 from guesswhat_jax.models.layers import (
     Dropout,
@@ -17,7 +18,7 @@ from guesswhat_jax.models.layers import (
 )
 from guesswhat_jax.models.vlp import layout
 from guesswhat_jax.models.vlp.checkpoint_regions import VlpRegionEmbedding
-from guesswhat_jax.models.vlp.regions import Batch, RegionEmbedding
+from guesswhat_jax.models.vlp.regions import RegionEmbedding
 
 
 class Encoder(nnx.Module):
@@ -34,7 +35,7 @@ class Encoder(nnx.Module):
         self.layers = nnx.List([TransformerLayer(config, rngs) for _ in range(config.layers)])
 
     def __call__(
-        self, slots: layout.Slots, batch: Batch, read: jax.Array, key: jax.Array | None = None
+        self, slots: layout.Slots, batch: RegionBatch, read: jax.Array, key: jax.Array | None = None
     ) -> tuple[jax.Array, list[KeysValues]]:
         """Final states [B, K, D] at the slots `read` [B, K], and each layer's keys and values."""
         dropout = Dropout(self.config.dropout, key)
@@ -80,7 +81,7 @@ class Encoder(nnx.Module):
             content = jnp.where(is_region, take_rows(regions, slots.region), content)
         return self.embedding_norm(content + self.segments(slots.segment))
 
-    def _embed_regions(self, batch: Batch, dropout: Dropout) -> jax.Array:
+    def _embed_regions(self, batch: RegionBatch, dropout: Dropout) -> jax.Array:
         """A region that carries its label's word embeddings can be named by copying them."""
         regions, labels = self.regions(batch, dropout), self.config.label_pieces
         if not labels:

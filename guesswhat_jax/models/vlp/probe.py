@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from guesswhat_jax.models.batches import DialogueBatch
 from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.models.torch_defaults import torch_linear
 from guesswhat_jax.models.vlp.encoder import Encoder
 from guesswhat_jax.models.vlp.layout import lay_out
-from guesswhat_jax.models.vlp.regions import Batch
 
 
 class Probe(nnx.Module):
@@ -17,7 +17,7 @@ class Probe(nnx.Module):
         self.encoder = Encoder(config, rngs)
         self.probe = torch_linear(config.width, attributes, "float32", rngs)
 
-    def dialogue_state(self, batch: Batch, length: int) -> jax.Array:
+    def dialogue_state(self, batch: DialogueBatch, length: int) -> jax.Array:
         """[B, D] at [CLS], given the candidates and the whole dialogue."""
         sequence = lay_out(
             self.config, batch["present"], batch["questions"], batch["answers"], length

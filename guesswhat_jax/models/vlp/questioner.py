@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from guesswhat_jax.models.batches import AskBatch, DialogueBatch
 from guesswhat_jax.models.config import ABSENT, ModelConfig, Tokens
 from guesswhat_jax.models.layers import IMPOSSIBLE, KeysValues, Mlp, gelu, layer_norm, linear
 from guesswhat_jax.models.mixed_precision import similarities
 from guesswhat_jax.models.vlp import layout
 from guesswhat_jax.models.vlp.encoder import Encoder
 from guesswhat_jax.models.vlp.layout import Role
-from guesswhat_jax.models.vlp.regions import Batch
 
 
 class Draft(NamedTuple):
@@ -37,7 +37,7 @@ class Questioner(nnx.Module):
         self.token_bias = nnx.Param(jnp.zeros(config.tokens.size))
 
     def candidate_logits(
-        self, batch: Batch, length: int, key: jax.Array | None = None
+        self, batch: DialogueBatch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
         """[B, C]. Padded candidates get probability 0."""
         sequence = self._lay_out(batch, length, generating=False)
@@ -45,7 +45,9 @@ class Questioner(nnx.Module):
         scores = self.guesser(states)[..., 0].astype(jnp.float32)
         return jnp.where(batch["present"], scores, IMPOSSIBLE)
 
-    def question_logits(self, batch: Batch, length: int, key: jax.Array | None = None) -> jax.Array:
+    def question_logits(
+        self, batch: AskBatch, length: int, key: jax.Array | None = None
+    ) -> jax.Array:
         """[B, L, V]: what decoding would see at every step of `question` [B, L], in one pass."""
         queried = question_labels(self.config.tokens, batch["question"]) != ABSENT
         sequence = self._lay_out(batch, length, batch["question"], queried)
@@ -53,14 +55,14 @@ class Questioner(nnx.Module):
         return self._token_logits(states, jnp.arange(queried.shape[1]))
 
     def masked_question_logits(
-        self, batch: Batch, corrupted: jax.Array, length: int, key: jax.Array | None = None
+        self, batch: DialogueBatch, corrupted: jax.Array, length: int, key: jax.Array | None = None
     ) -> jax.Array:
         """[B, L, V] at the tokens of a partly masked question: VLP's own training pass."""
         sequence = self._lay_out(batch, length, corrupted)
         states, _ = self.encoder(sequence.slots, batch, sequence.token_slots, key)
         return self._token_logits(states, jnp.arange(corrupted.shape[1]))
 
-    def begin_question(self, batch: Batch, length: int) -> Draft:
+    def begin_question(self, batch: DialogueBatch, length: int) -> Draft:
         sequence = self._lay_out(batch, length)
         _, cache = self.encoder(sequence.slots, batch, sequence.region_slots[:, :1])
         room = [(0, 0), (0, 0), (0, self.config.max_question_tokens + 1), (0, 0)]
@@ -95,7 +97,7 @@ class Questioner(nnx.Module):
 
     def _lay_out(
         self,
-        batch: Batch,
+        batch: DialogueBatch,
         length: int,
         target: jax.Array | None = None,
         queried: jax.Array | None = None,

@@ -1,19 +1,13 @@
 """Embeds a region from its features, class probabilities and geometry (SPIEL paper, A.2.1)."""
 
-from collections.abc import Mapping
-
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from guesswhat_jax.models.batches import RegionBatch
 from guesswhat_jax.models.config import ModelConfig
 from guesswhat_jax.models.layers import Dropout, Mlp, linear
 from guesswhat_jax.models.mixed_precision import UnroundedLinear
-
-# Plain arrays by name. The regions of a batch are `boxes` [B, R, 4] (corners, as fractions of the
-# image), `present` [B, R], `class_probabilities` [B, R, classes] and `features` [B, R, size].
-# Some detectors also give `confidences` [B, R, 1].
-Batch = Mapping[str, jax.Array]
 
 _STEPS = (0.2, 0.35, 0.5, 0.65, 0.8)
 _RANKS = 4
@@ -32,7 +26,7 @@ class RegionEmbedding(nnx.Module):
             else None
         )
 
-    def __call__(self, batch: Batch, dropout: Dropout) -> jax.Array:
+    def __call__(self, batch: RegionBatch, dropout: Dropout) -> jax.Array:
         boxes, classes = batch["boxes"], batch["class_probabilities"].astype(jnp.float32)
         area = jnp.prod(jnp.maximum(boxes[..., 2:] - boxes[..., :2], 0), axis=-1, keepdims=True)
         # Detectors differ in scale by orders of magnitude; unit length keeps the parts balanced.

@@ -1,0 +1,1 @@
+"""Times our code beside the PyTorch peer, on the same work."""

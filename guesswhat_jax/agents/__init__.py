@@ -1,0 +1,1 @@
+"""Trained runs as players, who take games in words."""

@@ -1,0 +1,1 @@
+"""Turns games into the batches of each objective."""

@@ -1,0 +1,45 @@
+"""What a stage learns from and is validated on, and the batches of each step."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from guesswhat_jax.tasks.task import Params
+from guesswhat_jax.training.inference import Predictor
+from guesswhat_jax.training.loop import Steps
+from guesswhat_jax.training.mesh import Devices
+from input_pipeline.feed import Examples, Feed, Objective, plan_shapes
+
+Scores = dict[str, np.ndarray]  # One value for each member.
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    steps: Callable[[range, int, int, Params], Steps]  # For some seeds, from a step to another.
+    examples_per_epoch: int
+    validate: Callable[[Predictor], Scores]
+    summary: dict[str, Any]  # Counts, for the terminal and for run.json.
+
+
+def plan_objective(config: ConfigDict, examples: Examples, weight: float = 1) -> Objective:
+    return Objective(examples, weight, plan_shapes(examples, config.train.length_buckets))
+
+
+def training_steps(
+    config: ConfigDict,
+    objectives: Mapping[str, Objective],
+    stream: tuple[int, ...],
+    seeds: range,
+    start: int,
+    stop: int,
+    params: Params | None = None,
+) -> Steps:
+    size = config.train.batch_size
+    share = Devices(**config.mesh).member_batches(len(seeds), size)
+    members, places = share.places
+    orders = [(seeds[member], *stream) for member in members]
+    feed = Feed(objectives, size, (config.schedule_seed, *stream), orders, places)
+    return ((name, length, share.put(batch)) for name, length, batch in feed.steps(start, stop))

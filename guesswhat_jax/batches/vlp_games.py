@@ -1,0 +1,153 @@
+"""Games as examples of the VLP agents' three objectives: answer, guess and ask."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from guesswhat_jax.gameplay.games import Played, Regions, View, game_keys
+from guesswhat_jax.models.batches import AnswerBatch, AskBatch, DialogueBatch, RegionBatch
+from guesswhat_jax.models.config import ABSENT, ModelConfig
+from guesswhat_jax.models.vlp.layout import sequence_length
+from input_pipeline.features.regions import Candidates, Detections, RegionSource
+from input_pipeline.feed import Examples
+from input_pipeline.records import Game, Scene, Turn
+from input_pipeline.text.dialogues import Dialogues
+from input_pipeline.text.wordpiece import WordPiece
+
+
+class SceneRegions:
+    def __init__(
+        self, scenes: Sequence[Scene], source: RegionSource, limit: int, origin: Path
+    ) -> None:
+        self.scenes, self.origin = scenes, origin
+        self.candidates = Candidates(scenes, source, origin)
+        self.detections: Regions = self.candidates
+        if "detections" in source.stores:
+            self.detections = Detections(scenes, source, "detections", limit, origin)
+
+    def rows(self, games: Sequence[Game]) -> np.ndarray:
+        return np.array([self._places[game.scene] for game in games])
+
+    @functools.cached_property
+    def _places(self) -> dict[Scene, int]:
+        return {scene: place for place, scene in enumerate(self.scenes)}
+
+
+class VlpGames:
+    def __init__(
+        self, games: Sequence[Game], regions: SceneRegions, tokenizer: WordPiece, model: ModelConfig
+    ) -> None:
+        self.games, self.regions, self.tokenizer, self.model = games, regions, tokenizer, model
+        self.candidates, self.detections = regions.candidates, regions.detections
+        self.rows = regions.rows(games)
+        self.targets = np.array([game.target for game in games], np.int32)
+        self.dialogues = Dialogues.encode(games, tokenizer, model.max_question_tokens)
+
+    def view(self, seed: int) -> View:
+        keys = game_keys(seed, (game.id for game in self.games))
+        return View.at_the_start(self.model, self.candidates, self.detections, self.rows, keys)
+
+    def view_so_far(self, seed: int) -> View:
+        games, limit = np.arange(len(self.games)), self.model.max_turns
+        questions, answers = self.dialogues.history(games, self.dialogues.turns.counts, limit)
+        return dataclasses.replace(self.view(seed), questions=questions, answers=answers)
+
+    def in_words(self, played: Played) -> list[Game]:
+
+        def turns(questions: np.ndarray, answers: np.ndarray) -> tuple[Turn, ...]:
+            pairs = zip(questions, answers.tolist(), strict=True)
+            return tuple(Turn(self.tokenizer.decode(q), a) for q, a in pairs if a != ABSENT)
+
+        spoken = zip(self.games, map(turns, played.questions, played.answers), strict=True)
+        return [dataclasses.replace(game, turns=its_turns) for game, its_turns in spoken]
+
+    def text_counts(self) -> dict[str, int]:
+        dialogues = self.dialogues
+        return {
+            "questions_cut_to_the_token_limit": dialogues.cut_questions,
+            "dialogues_over_the_turn_limit": int(
+                (dialogues.turns.counts > self.model.max_turns).sum()
+            ),
+            "tokens": int(dialogues.question_tokens.sum()),
+            "unknown_tokens": int((dialogues.questions == self.model.tokens.unk).sum()),
+            "objects_of_unseen_categories": int((self.candidates.labels < 0).sum()),
+        }
+
+    def answering(self) -> Examples:
+        """One example per question."""
+        dialogues, games = self.dialogues, self.dialogues.turns.owners()
+
+        def gather(rows: np.ndarray, width: int) -> AnswerBatch:
+            regions: RegionBatch = self.candidates.gather(self.rows[games[rows]], width)
+            question, answer = dialogues.questions[rows], dialogues.answers[rows]
+            target = self.targets[games[rows]]
+            return {**regions, "question": question, "answer": answer, "target": target}
+
+        regions = self.candidates.counts[self.rows[games]]
+        return Examples(sequence_length(regions, dialogues.question_tokens), regions, gather)
+
+    def guessing(self) -> Examples:
+        return guessing(
+            self.candidates, self.rows, self.targets, self.dialogues, self.model.max_turns
+        )
+
+    @functools.cached_property
+    def asked(self) -> tuple[np.ndarray, np.ndarray]:
+        """The game and turn of each example of `asking`."""
+        turns, limit = self.dialogues.turns, self.model.max_turns
+        finished = np.array([game.status != "incomplete" for game in self.games])
+        stops = np.flatnonzero(finished & (turns.counts <= limit))
+        kept = turns.places() < limit
+        return (
+            np.concatenate([turns.owners()[kept], stops]),
+            np.concatenate([turns.places()[kept], turns.counts[stops]]),
+        )
+
+    def asked_tokens(self) -> np.ndarray:
+        """How many tokens each example of `asking` predicts, the closing [SEP] included."""
+        closed = np.minimum(self.dialogues.question_tokens + 1, self.model.max_question_tokens)
+        return np.append(closed, 1)[self._asked_questions()]
+
+    def _asked_questions(self) -> np.ndarray:
+        """Rows of `dialogues.questions`. The row after the last stands for [STOP]."""
+        (games, turns), ragged = self.asked, self.dialogues.turns
+        return np.where(turns == ragged.counts[games], ragged.total, ragged.starts[games] + turns)
+
+    def asking(self, generator_loss: str = "all_positions") -> Examples:
+        """One example per turn, and a [STOP] after each dialogue that is finished and uncut."""
+        dialogues, (games, turns) = self.dialogues, self.asked
+        stop = np.full((1, self.model.max_question_tokens), ABSENT, np.int32)
+        stop[0, 0] = self.model.tokens.stop
+        questions, written = np.concatenate([dialogues.questions, stop]), self._asked_questions()
+
+        def gather(rows: np.ndarray, width: int) -> AskBatch:
+            regions: RegionBatch = self.detections.gather(self.rows[games[rows]], width)
+            before, answers = dialogues.history(games[rows], turns[rows], self.model.max_turns)
+            question = questions[written[rows]]
+            return {**regions, "questions": before, "answers": answers, "question": question}
+
+        regions = self.detections.counts[self.rows[games]]
+        # A slot for each token and for the closing [SEP], and by default a query for each token.
+        per_token = 2 if generator_loss == "all_positions" else 1
+        target_slots = per_token * (questions != ABSENT).sum(1)[written] + 1
+        lengths = sequence_length(regions, dialogues.history_tokens(games, turns), target_slots)
+        return Examples(lengths, regions, gather)
+
+
+def guessing(
+    candidates: Regions, scenes: np.ndarray, targets: np.ndarray, dialogues: Dialogues, limit: int
+) -> Examples:
+    """One example per game. A dialogue longer than `limit` keeps its first turns."""
+    turns = np.minimum(dialogues.turns.counts, limit)
+
+    def gather(rows: np.ndarray, width: int) -> DialogueBatch:
+        regions: RegionBatch = candidates.gather(scenes[rows], width)
+        questions, answers = dialogues.history(rows, turns[rows], limit)
+        return {**regions, "questions": questions, "answers": answers, "target": targets[rows]}
+
+    regions = candidates.counts[scenes]
+    tokens = dialogues.history_tokens(np.arange(len(scenes)), turns)
+    return Examples(sequence_length(regions, tokens), regions, gather)

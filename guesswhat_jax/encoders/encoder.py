@@ -1,0 +1,40 @@
+"""What the stand-alone guesser needs of the module that reads its dialogues."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import jax
+from flax import nnx
+from ml_collections import ConfigDict
+
+from guesswhat_jax.models.batches import GuesserBatch
+from guesswhat_jax.models.guesser import GuesserConfig
+from guesswhat_jax.pretrained.hub import Loaded
+from guesswhat_jax.settings.setting import Settings
+from input_pipeline.dataset import Dataset
+from input_pipeline.text.wordpiece import WordPiece
+from input_pipeline.text.words import Words
+
+
+class DialogueEncoder(nnx.Module):
+    settings: ClassVar[Settings] = {}
+    reads: ClassVar[tuple[str, ...]] = ()  # Beside the tokens: "image", "regions" or both.
+    length_buckets: ClassVar[int] = 4  # More of them waste less padding, and compile for longer.
+
+    def __call__(self, batch: GuesserBatch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
+        raise NotImplementedError
+
+    @classmethod
+    def resolve(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
+        """Fills in its unset settings, from the run that this one starts from if there is one."""
+
+    @classmethod
+    def new_tokenizer(cls, config: ConfigDict, dataset: Dataset) -> Words | WordPiece:
+        if config.tokenizer:
+            return Words.load(Path(config.tokenizer))
+        return Words.trained(dataset.questions("train"), config.min_word_count)
+
+    @classmethod
+    def pretrained(cls, config: ConfigDict, model: GuesserConfig) -> Loaded:
+        """Returns the parameters that do not start at random, by their paths in this module."""
+        return Loaded({})

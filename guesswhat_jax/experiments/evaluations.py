@@ -1,0 +1,81 @@
+"""Which evaluations an experiment has, and which of the stored ones still hold."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from guesswhat_jax.api.evaluation import evaluate
+from guesswhat_jax.api.request import Request
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.experiments.data import HELD_OUT
+from guesswhat_jax.scoring.evaluation_files import METRICS, evaluation_outputs, is_an_experiments
+from guesswhat_jax.stages.stage import Stage
+from guesswhat_jax.training.hosts import anyone, on_first_host
+from input_pipeline.locations import is_remote, location
+from input_pipeline.storage import files
+
+EVALUATIONS = "evaluations"
+_SHORT_GAME = 5  # The questions that policies get when they are compared.
+_COMPGUESSWHAT = {"compguesswhat": "test", "near_domain": "nd_test", "out_of_domain": "od_test"}
+
+
+def planned_evaluations(
+    config: ConfigDict, stages: Mapping[str, ConfigDict], workdir: Path
+) -> dict[tuple[str, str], Request]:
+    planned = dict[tuple[str, str], Request]()
+    for name, stage in stages.items():
+        offered = _offered(config, stage, workdir)
+        for kind in stage.evaluations:
+            if kind not in offered:
+                raise UsageError(f"{name}.evaluations has {kind!r}, and not one of {(*offered,)}")
+            planned |= {(name, title): request for title, request in offered[kind].items()}
+    return planned
+
+
+def evaluate_once(stage: Stage, request: Request, out: Path) -> None:
+    games = request.games and [request.games.name, files.checksum(request.games)]
+    asked = dataclasses.asdict(request) | {"games": games}
+    stamp = files.digest([asked, stage.run.identity, stage.depends_on(request)])
+    if anyone(not evaluation_outputs(out).are_from(stamp)):
+        evaluate(stage.folder, out, request, stamp)
+
+
+@on_first_host
+def remove_dropped(workdir: Path, stages: Collection[str], kept: Collection[Path]) -> None:
+    for name in stages:
+        for metrics in list((workdir / EVALUATIONS / name).glob(f"*/{METRICS}")):
+            if (folder := metrics.parent) not in kept and is_an_experiments(folder):
+                evaluation_outputs(folder).replace({})
+                if not is_remote(folder):
+                    with contextlib.suppress(OSError):  # The user keeps something there.
+                        folder.rmdir()
+
+
+def compguesswhat_files(config: ConfigDict) -> dict[str, Path]:
+    folder = config.evaluation.compguesswhat
+    names = {title: f"compguesswhat.{part}.jsonl" for title, part in _COMPGUESSWHAT.items()}
+    return {title: files.plain_or_gzipped(Path(folder, n)) for title, n in names.items() if folder}
+
+
+def _offered(config: ConfigDict, stage: ConfigDict, workdir: Path) -> dict[str, dict[str, Request]]:
+    sample, games = config.evaluation.sample, enumerate(config.evaluation.games, start=1)
+    held_out = {"held_out_phrasings": Request(games=workdir / HELD_OUT, sample=sample)}
+    turns = min(_SHORT_GAME, stage.get("max_turns", _SHORT_GAME))
+    return {
+        "test": {"test": Request()},
+        "held_out_phrasings": {} if config.source == "data" else held_out,
+        "files": {f"file_{number}": Request(games=location(path)) for number, path in games},
+        "new_games": {"new_games": Request(play=True)},
+        "new_objects": {"new_objects": Request(play=True, new_objects=True, sample=sample)},
+        "short_games": {
+            f"short_{policy}": Request(play=True, policy=policy, max_turns=turns, sample=sample)
+            for policy in ("greedy", "information_gain")
+            if stage.get("answer_model")
+        },
+        "compguesswhat": {
+            t: Request(games=p, play=True) for t, p in compguesswhat_files(config).items()
+        },
+    }

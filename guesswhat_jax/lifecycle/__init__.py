@@ -1,0 +1,1 @@
+"""How a run starts or resumes, whichever stage it is of."""

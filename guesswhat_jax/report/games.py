@@ -1,0 +1,80 @@
+"""The games that a report shows, with the belief after each of their turns."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from guesswhat_jax.agents.agent import Agent
+from guesswhat_jax.api.request import Request
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.metrics.ensembles import uncertainties
+from guesswhat_jax.pages.pictures import drawable
+from guesswhat_jax.report.sources import Evaluation
+from guesswhat_jax.runs.run import ANSWER_MODEL
+from guesswhat_jax.stages.stage import Stage, open_stage
+
+
+def browsed_games(
+    evaluation: Evaluation, runs: Sequence[Stage], count: int
+) -> list[dict[str, Any]]:
+    """Empty if the games or the model that guessed are not at hand."""
+    if not evaluation.games:
+        return []
+    doubts = np.array([_uncertainty(row) for row in evaluation.predictions])
+    failed = ~evaluation.hits
+    shuffled = np.random.default_rng(0).permutation(len(failed))
+    doubted, lost = np.argsort(-doubts, kind="stable"), shuffled[failed[shuffled]]
+    rows = dict.fromkeys([*doubted[: count // 3], *lost[: count // 3], *shuffled])
+    return with_beliefs(evaluation, runs, sorted(list(rows)[:count]))
+
+
+def _uncertainty(prediction: dict[str, Any]) -> float:
+    belief = np.array([[prediction["probabilities"]]])
+    return float(uncertainties(belief, np.array([belief.size]))["total_uncertainty"][0])
+
+
+def with_beliefs(
+    evaluation: Evaluation, runs: Sequence[Stage], rows: Sequence[int]
+) -> list[dict[str, Any]]:
+    games = [evaluation.games[row] for row in rows]
+    earlier = [
+        dataclasses.replace(game, turns=game.turns[:turns])
+        for game in games
+        for turns in range(len(game.turns))
+    ]
+    try:
+        agent = _believer(evaluation, runs)
+        beliefs = iter(np.exp(agent.log_beliefs(earlier)).mean(1) if earlier else ())
+    except UsageError:  # A model, or the data with its features, was not given.
+        return []
+    shown = []
+    for row, game in zip(rows, games, strict=True):
+        prediction = evaluation.predictions[row]
+        trail = [next(beliefs)[: len(game.scene.objects)] for _ in game.turns]
+        guess = prediction["candidate_ids"].index(prediction["guess_id"])
+        shown.append(
+            drawable(game.ended_by(guess))
+            | {"beliefs": np.array([*trail, prediction["probabilities"]]).round(3).tolist()}
+            | {"uncertainty": round(_uncertainty(prediction), 4)}
+        )
+    return shown
+
+
+def _believer(evaluation: Evaluation, runs: Sequence[Stage]) -> Agent:
+    stage, protocol = evaluation.stage, evaluation.protocol
+
+    def named(key: str, among: Sequence[Stage]) -> Stage:
+        for other in among:
+            if other.run.is_known_as(protocol[key]):
+                return other
+        raise UsageError(f"the {key} is not among the runs")
+
+    if "guesser" in protocol:
+        return Agent(named("guesser", runs), Request(play=True))
+    model, own = None, stage.folder / ANSWER_MODEL
+    if "answer_model" in protocol:
+        model = named("answer_model", [open_stage(own), *runs] if own.exists() else runs).folder
+    policy = protocol.get("decoding")
+    return Agent(stage, Request(play=True, policy=policy, answer_model=model))

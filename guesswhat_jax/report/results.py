@@ -1,0 +1,171 @@
+"""Assembles the results of some runs, once, for results.json and for every kind of table."""
+
+import dataclasses
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+from guesswhat_jax.metrics.intervals import paired_gain
+from guesswhat_jax.report.paper_tables import PaperTable, paper_tables
+from guesswhat_jax.report.sources import Evaluation, Study
+from guesswhat_jax.report.table import Cell, Estimate, Fine, Table
+from guesswhat_jax.scoring.caveats import KEPT_ROUND_0, overlap_with_training
+from guesswhat_jax.stages.stage import Stage
+
+_ALL_PAIRS_UP_TO = 5  # Of more evaluations, each is compared with the first.
+_NOT_THE_PAPERS = "The paper's layout, on these runs' data and not the paper's."
+_PAIRED = "On the same games and targets, in points. The interval ignores variation by seed."
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    stages: Mapping[str, Stage]
+    evaluations: Sequence[Evaluation]
+    study: Study
+
+    @property
+    def description(self) -> str:
+        regions = " / ".join(sorted({s.run.record["regions"] for s in self.stages.values()}))
+        scripted = "The dialogues are scripted, so no figure can be compared with the papers'. "
+        return f"{scripted * self.study.scripted}Regions: {regions}. Brackets hold 95% intervals."
+
+    @functools.cached_property
+    def tests(self) -> dict[str, Evaluation]:
+        read = [each for each in self.evaluations if each.reads_test]
+        return {each.name: next(e for e in read if e.name == each.name) for each in read}
+
+    @functools.cached_property
+    def gains(self) -> list[tuple[Evaluation, Evaluation]]:
+        found = {(each.stage.folder, each.folder.name): each for each in self.evaluations}
+        wanted = [
+            (each, (each.stage.folder.parent / other, each.folder.name))
+            for each in self.evaluations
+            for other in each.stage.config.compared_with
+            if each.folder.name == ("new_games" if each.stage.asks else "test")
+        ]
+        informed = (e for e in self.evaluations if e.folder.name == "short_information_gain")
+        wanted += [(each, (each.stage.folder, "short_greedy")) for each in informed]
+        pairs = ((each, found[key]) for each, key in wanted if key in found)
+        return [
+            (a, b) for a, b in pairs if a.examples == b.examples and len(a.hits) == len(b.hits) > 0
+        ]
+
+    @functools.cached_property
+    def ensembles(self) -> dict[str, list[str]]:
+        names = [name for name, test in self.tests.items() if "ensemble" in test.metrics]
+        titled = {t: [n for n in each if n in names] for t, each in self.study.tables.items()}
+        others = [name for name in names if not any(name in each for each in titled.values())]
+        titled["Ensembles"] = titled.get("Ensembles", []) + others
+        return {title: each for title, each in titled.items() if each}
+
+    @functools.cached_property
+    def paper(self) -> list[PaperTable]:
+        """The SPIEL paper's tables."""
+        scores = {name: {"test": test.metrics} for name, test in self.tests.items()}
+        for each in self.evaluations:
+            if each.played and each.folder.name != "test":
+                scores.setdefault(each.name, {})[each.folder.name] = each.metrics
+        return paper_tables(scores, self.stages, self.study)
+
+    def as_json(self) -> dict[str, Any]:
+        scores = defaultdict[str, dict](dict)
+        for each in self.evaluations:
+            scores[each.name][each.folder.name] = each.metrics
+        gains = [(a, b, paired_gain(a.hits, b.hits)) for a, b in self.gains]
+        between = [
+            (a, {"stage": a.name, "over": b.name} | g) for a, b, g in gains if a.name != b.name
+        ]
+        return {
+            "scores": dict(scores),
+            "gameplay_gains": [gain for each, gain in between if each.played],
+            "policy_gains": {a.name: gain for a, b, gain in gains if a.name == b.name},
+            "tables": self.ensembles,
+        }
+
+    def score_table(self) -> Table:
+        header = ("run", "evaluation", "task", "score", "chance", "baseline", "count", "perplexity",
+                  "data", "fingerprint")  # fmt: skip
+        notes = [
+            "Accuracy, or the probe's F1, in percent. The baseline is the commonest answer, or a "
+            "guesser told only the target's category."
+        ]
+        if any(each.stage.spiel_round == 0 for each in self.evaluations):
+            notes.append(f"Where it says so, {KEPT_ROUND_0}.")
+        for each in self.evaluations:
+            notes += [f"In {each.title}, {said}." for said in overlap_with_training(each.protocol)]
+        rows = [row for each in self.evaluations for row in _score_rows(each)]
+        return self._table("Scores", header, rows, " ".join(notes))
+
+    def gain_table(self) -> Table:
+        return self._paired("Gains", self.gains)
+
+    def paired_table(self) -> Table:
+        alike = defaultdict[object, list[Evaluation]](list)
+        for each in filter(lambda each: each.guessed, self.evaluations):
+            turns = each.protocol["max_turns"] if each.played else None
+            alike[each.protocol["data"], turns, each.examples].append(each)
+        pairs = [
+            (other, baseline)
+            for group in alike.values()
+            for baseline, other in combinations(group, 2)
+            if len(group) <= _ALL_PAIRS_UP_TO or baseline is group[0]
+        ]
+        return self._paired("Paired comparisons", pairs)
+
+    def dialogue_table(self) -> Table:
+        rows = [_dialogue_row(each) for each in self.evaluations if each.played]
+        rules = "run", "evaluation", "policy", "turn limit"
+        header = *rules, "mean turns", "games with a repeat, %", "absent objects, %"
+        return self._table("Played dialogues", header, rows)
+
+    def ensemble_tables(self) -> Iterator[Table]:
+        scores = "run", "members' mean", "their deviation", "ensemble"
+        header = *scores, "kappa", "data uncertainty", "model uncertainty"
+        for title, names in self.ensembles.items():
+            yield self._table(title, header, [_ensemble_row(self.tests[name]) for name in names])
+
+    def spiel_tables(self) -> Iterator[Table]:
+        for paper in self.paper:
+            rows = paper.rows.values()
+            columns = [c for c in next(iter(rows), {}) if any(row[c] is not None for row in rows)]
+            cells = [(system, *map(row.get, columns)) for system, row in paper.rows.items()]
+            notes = [] if paper.official else [_NOT_THE_PAPERS]
+            note = " ".join([*notes, "Unlike in the paper:", *paper.differences])
+            yield self._table(f"SPIEL {paper.title}", ("system", *columns), cells, note)
+
+    def _paired(self, title: str, pairs: Sequence[tuple[Evaluation, Evaluation]]) -> Table:
+        rows = [
+            (a.title, b.title, Estimate.of(paired_gain(a.hits, b.hits), "gain"), len(a.hits))
+            for a, b in pairs
+        ]
+        return self._table(title, ("evaluation", "over", "gain", "games"), rows, _PAIRED)
+
+    def _table(self, title: str, header: Sequence[str], rows: Sequence, note: str = "") -> Table:
+        note += " Scripted dialogues." * self.study.scripted
+        return Table(title, header, rows, note.strip())
+
+
+def _score_rows(evaluation: Evaluation) -> Iterator[Sequence[Cell]]:
+    metrics, protocol = evaluation.metrics, evaluation.protocol
+    baseline = metrics.get("category_baseline", metrics.get("majority_baseline"))
+    names = evaluation.label, evaluation.folder.name
+    counts = metrics.get("count"), (metrics.get("generator") or {}).get("perplexity")
+    data = protocol.get("split") or protocol["games"], protocol["data"][:8]
+    for task, score in evaluation.stage.headlines(metrics).items():
+        yield *names, task, Estimate(*score), metrics.get("chance"), baseline, *counts, *data
+
+
+def _dialogue_row(played: Evaluation) -> Sequence[Cell]:
+    keys = "mean_turns", "games_with_a_repeated_question", "questions_about_absent_objects"
+    rules = played.protocol["decoding"], played.protocol["max_turns"]
+    return played.label, played.folder.name, *rules, *map(played.metrics["dialogue"].get, keys)
+
+
+def _ensemble_row(test: Evaluation) -> Sequence[Cell]:
+    ensemble = test.metrics["ensemble"]
+    means = ensemble.get("uncertainty", {}).get("all", {})
+    fine = ensemble["kappa"], means.get("data_uncertainty"), means.get("model_uncertainty")
+    members = ensemble["members_mean"], ensemble["members_std"]
+    return test.name, *members, Estimate.of(test.metrics), *(x and Fine(x) for x in fine)

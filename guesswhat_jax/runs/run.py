@@ -1,0 +1,185 @@
+"""A run folder, opened. It holds all that its agent needs, and can be moved."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.runs.outputs import json_with
+from guesswhat_jax.tasks.task import Architecture, Params, parameter_shapes
+from guesswhat_jax.training import checkpoints
+from guesswhat_jax.training.mesh import Devices
+from input_pipeline.dataset import MANIFEST, Dataset
+from input_pipeline.features.regions import ANNOTATED_BOXES, RegionSource
+from input_pipeline.locations import location, resolved
+from input_pipeline.storage import files
+from input_pipeline.text.wordpiece import WordPiece
+from input_pipeline.text.words import Words
+
+FORMAT_VERSION = 2
+RECORD, CONFIG, TOKENIZER, ORACLE = "run.json", "config.json", "tokenizer.json", "oracle"
+ANSWER_MODEL, LABEL_VECTORS = "answer_model", "label_vectors.npy"
+
+
+def is_run(folder: Path) -> bool:
+    """Other tools write a `run.json` too."""
+    return bool(json_with(folder / RECORD, "format_version", "id", "vocabulary"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: ConfigDict
+    record: dict[str, Any]  # What the config does not say: data, labels, regions, versions.
+    tokenizer: Any  # WordPiece, or an LSTM's Words.
+    label_vectors: np.ndarray | None = None  # The GloVe vector of each of the record's labels.
+
+    @classmethod
+    def open(cls, folder: Path) -> "Run":
+        if not (folder / RECORD).exists():
+            stages = sorted(str(path.parent) for path in folder.glob(f"*/{RECORD}"))
+            hint = f": its runs are {', '.join(stages)}" if stages else ""
+            raise UsageError(f"{folder} is not a run folder{hint}")
+        record = files.read_json(folder / RECORD)
+        if not is_run(folder):
+            raise UsageError(f"{folder} is not a run folder: another program wrote its {RECORD}")
+        if (version := record["format_version"]) not in (1, FORMAT_VERSION):
+            raise UsageError(
+                f"{folder} has format version {version}: it needs a newer guesswhat-jax"
+            )
+        config = ConfigDict(files.read_json(folder / CONFIG))
+        kind: Any = Words if json_with(folder / TOKENIZER, "word2i") else WordPiece
+        tokenizer = kind.load(folder / TOKENIZER)
+        if tokenizer.fingerprint != record["vocabulary"]:
+            raise UsageError(
+                f"{folder / TOKENIZER} is not the vocabulary that this run trained with"
+            )
+        vectors = None
+        if "glove" in record["inputs"]:
+            with files.open_bytes(folder / LABEL_VECTORS) as file:
+                vectors = np.load(file)
+        return cls(folder, config, record, tokenizer, vectors)
+
+    def save(self) -> None:
+        files.write_json(self.folder / RECORD, self.record)
+        files.write_json(self.folder / CONFIG, self.config.to_dict())
+        self.tokenizer.save(self.folder / TOKENIZER)
+        if self.label_vectors is not None:
+            with files.replacing(self.folder / LABEL_VECTORS) as partial:
+                np.save(partial, self.label_vectors)
+
+    @property
+    def reads_confidences(self) -> bool:
+        """A run that does not takes a region's best class probability as its confidence."""
+        return self.record.get("confidences", False)
+
+    @property
+    def groups(self) -> dict[Path, range]:
+        """The seeds of the members that train together, by the folder of their checkpoints."""
+        seeds = range(self.config.seed, self.config.seed + self.config.members)
+        size = self.config.members_at_once or len(seeds)
+        return {
+            self.folder / "groups" / str(n // size) if n else self.folder: seeds[n : n + size]
+            for n in range(0, len(seeds), size)
+        }
+
+    @functools.cached_property
+    def best_steps(self) -> dict[Path, int]:
+        """By group, and read once, so that a run that is still training stays one agent."""
+        return {folder: checkpoints.best_step(folder) for folder in self.groups}
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """Tells trained agents apart by their recipe and weights, wherever their folders are."""
+        self.require_own_checkpoints(checkpoints.BEST)
+        weights = [checkpoints.best_checksum(*best) for best in self.best_steps.items()]
+        return f"{files.digest([self.record['id'], weights])[:12]}@{self._steps_in_words}"
+
+    def is_known_as(self, identity: object) -> bool:
+        """What was stored beside a run of format 1 names it by its recipe and steps alone."""
+        older = self.has_format_1 and identity == f"{self.record['id']}@{self._steps_in_words}"
+        return identity == self.identity or older
+
+    @property
+    def has_format_1(self) -> bool:
+        return self.record["format_version"] == 1
+
+    def owner(self, seeds: range) -> str:
+        """What the checkpoints of a group of members call it."""
+        return f"{self.record['id']}, from seed {seeds.start}"
+
+    def require_own_checkpoints(self, kind: str) -> None:
+        for group, seeds in self.groups.items():
+            for folder, owner in checkpoints.owners(group, kind).items():
+                if owner != self.owner(seeds) and (owner or not self.has_format_1):
+                    raise UsageError(
+                        f"{folder} is a checkpoint of another run: move it away. To start from "
+                        "another run's weights, set init.run"
+                    )
+
+    def best_params(self, task: Architecture, devices: Devices) -> Params:
+        _ = self.identity  # Checks whose weights they are, and names them while they are there.
+        groups = []
+        for folder, seeds in self.groups.items():
+            shapes: Any = {
+                name: jax.ShapeDtypeStruct(
+                    (len(seeds), *p.shape), p.dtype, sharding=devices.sharding()
+                )
+                for name, p in parameter_shapes(task).items()
+            }
+            groups.append(checkpoints.load_best(folder, shapes, self.best_steps[folder]))
+        return jax.tree.map(lambda *p: jnp.concatenate(p), *groups) if groups[1:] else groups[0]
+
+    def require_same_inputs(self, other: "Run") -> None:
+        labels = ["labels"] if ANNOTATED_BOXES in self.record["regions"] else []
+        for key in ("vocabulary", "regions", *labels, "sizes"):
+            if other.record[key] != self.record[key]:
+                raise UsageError(f"{other.folder} and {self.folder} differ in their {key}")
+
+    def places(self, key: str) -> list[Path]:
+        relative = self.record["paths_from_here"].get(key)
+        beside = [resolved(self.folder / relative)] if relative else []
+        return [*beside, location(self.config[key])]
+
+    def own_dataset(self, folder: Path | None) -> Dataset:
+        is_it = folder and Dataset(folder).fingerprint == self.record["data"]
+        return self.dataset(folder if is_it else None)
+
+    def dataset(self, folder: Path | None = None) -> Dataset:
+        """The run's own data, beside it or where it was, or else the dataset in `folder`."""
+        if folder:
+            return Dataset(folder)
+        for place in self.places("data"):
+            if (place / MANIFEST).exists() and Dataset(place).fingerprint == self.record["data"]:
+                return Dataset(place)
+        raise UsageError(f"this run's data is gone from {self.config.data}: give it with --data")
+
+    def regions(self, data: Path | None = None) -> RegionSource:
+        """Annotated boxes need no dataset. Features must come from the run's own source."""
+        if not self.record["stores"]:
+            return RegionSource(self.record["labels"])
+        dataset = self.dataset(data)
+        found = RegionSource(self.record["labels"], dataset.regions.stores).only(
+            self.record["stores"]
+        )
+        if (found.name, found.sizes) != (self.record["regions"], self.record["sizes"]):
+            raise UsageError(
+                f"{self.folder} was trained on {self.record['regions']} {self.record['sizes']}, "
+                f"but {dataset.folder} has {dataset.regions.name} {found.sizes}"
+            )
+        if self.reads_confidences and not found.has_confidences:
+            raise UsageError(
+                f"{self.folder} was trained with the detector's confidences, "
+                f"and {dataset.folder} has none"
+            )
+        return found
+
+    @property
+    def _steps_in_words(self) -> str:
+        return "+".join(map(str, self.best_steps.values()))

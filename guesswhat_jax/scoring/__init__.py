@@ -1,0 +1,1 @@
+"""Turns predictions into metrics, and says by which protocol they were got."""

@@ -1,0 +1,1 @@
+"""The play page, on which a person plays with the agents."""

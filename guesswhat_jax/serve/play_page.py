@@ -1,0 +1,64 @@
+"""The play page's web application. The rules of the game are the room's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flask
+
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.pages import PAGES
+from guesswhat_jax.serve.game_room import GameRoom
+
+MOST_BYTES = 8192
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; img-src 'self' data:; "
+    "connect-src 'self'; frame-ancestors 'none'"
+)
+
+
+def play_page(room: GameRoom, trusted_hosts: Sequence[str] | None) -> flask.Flask:
+    """Other names are refused, so that a web page elsewhere cannot read this one under its own."""
+    app = flask.Flask(__name__, static_folder=None)
+    app.config.update(TRUSTED_HOSTS=trusted_hosts, MAX_CONTENT_LENGTH=MOST_BYTES)
+
+    def posted() -> object:  # Only as JSON, which another site's form cannot send.
+        body = flask.request.get_json()
+        return body.get("value") if isinstance(body, dict) else None
+
+    @app.get("/")
+    def page() -> str:
+        return PAGES.get_template("play.html").render()
+
+    @app.get("/play.js")
+    def script() -> flask.Response:
+        return flask.Response(PAGES.get_template("play.js").render(), mimetype="text/javascript")
+
+    @app.post("/games")
+    def start() -> dict[str, Any]:
+        return room.start(posted())
+
+    @app.post("/games/<game_id>/<move>")
+    def move(game_id: str, move: str) -> dict[str, Any]:
+        return room.move(game_id, move, posted())
+
+    @app.get("/photographs/<int:scene>")
+    def photograph(scene: int) -> flask.Response:
+        return flask.Response(room.photograph(scene) or flask.abort(404), mimetype="image/jpeg")
+
+    @app.get("/games.jsonl")
+    def download() -> flask.Response:
+        headers = {"Content-Disposition": "attachment; filename=games.jsonl"}
+        return flask.Response(room.finished(), mimetype="application/x-ndjson", headers=headers)
+
+    @app.errorhandler(UsageError)
+    def refuse(error: UsageError) -> tuple[dict[str, str], int]:
+        return {"error": str(error)}, 400
+
+    @app.after_request
+    def confine(response: flask.Response) -> flask.Response:
+        response.headers.update(
+            {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"}
+        )
+        return response
+
+    return app

@@ -1,0 +1,1 @@
+"""Declares settings, and builds and checks the configs that hold them."""

@@ -1,0 +1,72 @@
+"""Builds a ConfigDict from declared settings, and checks one against them."""
+
+import dataclasses
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict, FieldReference
+
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.settings.setting import Setting, Settings, declared
+
+
+def add_missing(config: ConfigDict, settings: Settings) -> ConfigDict:
+    with config.unlocked():
+        for key, setting in declared(settings).items():
+            *branches, name = key.split(".")
+            parent = config
+            for branch in branches:
+                if branch not in parent:
+                    parent[branch] = ConfigDict()
+                parent = parent[branch]
+            if name not in parent:
+                parent[name] = _field(setting)
+    return config
+
+
+def check(values: Mapping[str, Any], settings: Settings) -> None:
+    known = declared(settings)
+    for key, value in values.items():
+        if key not in known:
+            raise unknown_key(key, known)
+        known[key].check(key, value)
+
+
+def unknown_key(key: str, known: Iterable[str]) -> UsageError:
+    close = [n for n in known if n.endswith(f".{key}")] or difflib.get_close_matches(key, known)
+    hint = f": did you mean '{close[0]}'?" if close else ""
+    return UsageError(f"unknown config key '{key}'{hint}")
+
+
+def own_copy(config: ConfigDict) -> ConfigDict:
+    return config.copy_and_resolve_references()
+
+
+def following(shared: ConfigDict) -> ConfigDict:
+    """Returns a config whose every setting follows `shared`'s, until it is given its own value."""
+    return ConfigDict({
+        key: following(value) if isinstance(value, ConfigDict) else shared.get_oneway_ref(key)
+        for key, value in shared.items()
+    })  # fmt: skip
+
+
+def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
+
+    def leaves(prefix: str, branch: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+        for key, value in branch.items():
+            if isinstance(value, ConfigDict | dict):
+                yield from leaves(f"{prefix}{key}.", value)
+            else:
+                yield prefix + key, list(value) if isinstance(value, tuple) else value
+
+    return dict(leaves("", config))
+
+
+def fields_of(kind: type, config: ConfigDict) -> dict[str, Any]:
+    """Returns the settings that a dataclass has fields for."""
+    return {f.name: config[f.name] for f in dataclasses.fields(kind) if f.name in config}
+
+
+def _field(setting: Setting) -> Any:
+    return FieldReference(None, setting.default) if setting.value is None else setting.default

@@ -1,0 +1,61 @@
+"""The settings of an experiment, beside those of its stages."""
+
+from ml_collections import ConfigDict
+
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.settings.config import add_missing, check, flatten
+from guesswhat_jax.settings.setting import Setting, Settings, path, positive
+from guesswhat_jax.settings.stage import checked_copy
+
+# The rows of the SPIEL paper's tables, each with its stages: a Questioner, a probe and a VQA model.
+PAPER_SYSTEMS = {
+    "VLP+CC": ("", "", "vqa_pretrained"),
+    "VLP-SL": ("questioner", "probe_questioner", "vqa_questioner"),
+    "SPIEL-gs": ("spiel", "probe", "vqa"),
+    "SPIEL-gm": ("spiel_gm", "probe_spiel_gm", "vqa_spiel_gm"),
+}
+_COMMON = {
+    "seed": Setting(0, least=0),
+    "control": False,  # Also trains the control of each stage that has a `control_stage`.
+    # Games for new objects, held-out phrasings and the comparison of policies. Unset: all.
+    "evaluation.sample": positive(int),
+    "evaluation.games": (),  # More files of dialogues to score each guesser on.
+    "evaluation.compguesswhat": path(),  # A folder with its test and zero-shot games, to play.
+    "paper_tables": False,  # Also writes the SPIEL paper's tables.
+    **{f"paper_systems.{system}": stages for system, stages in PAPER_SYSTEMS.items()},
+}
+_GAMES, _IMAGES = {"train": 2, "valid": 1, "test": 1}, {"train": 5000, "valid": 400, "test": 600}
+_SCRIPTED = {f"games_per_image.{s}": positive(n) for s, n in _GAMES.items()}
+_BY_SOURCE: dict[str, Settings] = {
+    "data": {"data": path()},  # A prepared dataset.
+    # A folder with instances_{train,valid,test}.json[.gz], and whether crowds count as objects.
+    "scenes": _SCRIPTED | {"scenes": path(), "keep_crowds": False},
+    "built_in": _SCRIPTED | {f"images.{s}": positive(n) for s, n in _IMAGES.items()},
+}
+
+
+def experiment_config(source: str, **stages: ConfigDict) -> ConfigDict:
+    config = ConfigDict({"task": "experiment", "source": source, "stages": (*stages,)})
+    config.tables = {}  # Titles, and the ensembles to show under each. Empty: one of all.
+    add_missing(config, {**_COMMON, **_BY_SOURCE[source]})
+    for name, stage in stages.items():
+        stage.seed = stage.schedule_seed = config.get_oneway_ref("seed")
+        config[name] = stage
+    return config.lock()
+
+
+def stage_names(config: ConfigDict) -> list[str]:
+    return [n for n, value in config.items() if isinstance(value, ConfigDict) and "task" in value]
+
+
+def checked_stages(config: ConfigDict) -> dict[str, ConfigDict]:
+    if config.get("task") != "experiment":
+        raise UsageError("this config is one stage: run it with `guesswhat train`")
+    for name in set(config.stages) - set(names := stage_names(config)):
+        raise UsageError(f"'{name}' is needed, but is not among the stages {names}")
+    stages = {name: checked_copy(config[name]) for name in config.stages}
+    if config.control and not any(stage.get("control_stage") for stage in stages.values()):
+        raise UsageError("control is set, but none of the stages that run has a control_stage")
+    own = {**_COMMON, **_BY_SOURCE[config.source]}
+    check({key: value for key, value in flatten(config).items() if key in own}, own)
+    return stages

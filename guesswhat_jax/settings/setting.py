@@ -1,0 +1,74 @@
+"""A setting's default, the values that it may take, and what it means for a stored run."""
+
+import dataclasses
+import enum
+import math
+from typing import Any
+
+from guesswhat_jax.errors import UsageError
+
+
+class Role(enum.Enum):
+    FIXED = "It may not change."
+    CODE = "It names a class, which is imported only with consent. It may not change."
+    WEIGHTS = "It is a hub name or a path. Neither it nor its files may change."
+    ADJUSTABLE = "It may change, and run.json lists each change."
+    FREE = "Training does not depend on it."
+    DATA = "It is a path, or several. They may move, but what they hold may not change."
+    PLACE = "It is a path, whose content the stage checks by itself."
+    RUN = "It names a run that training reads, which must stay the same agent."
+    COMPANION = "It names a run that is only copied, and may change."
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    default: Any
+    role: Role = Role.FIXED
+    choices: tuple[Any, ...] = ()
+    least: float = -math.inf
+    above: float = -math.inf
+    most: float = math.inf
+    required: bool = False  # Without it, a stage is refused, and an experiment skips the stage.
+    kept: bool = False  # If it is unset, a resumed run keeps what it had resolved it to.
+    was: Any = None  # For runs that were stored before it existed, if not the default.
+    patterns: tuple[str, ...] = ("**/[!.]*",)  # The files of a DATA folder that count,
+    more_patterns: tuple[str, ...] = ()  # and those that runs of format 1 did not count.
+
+    @property
+    def value(self) -> Any:
+        return None if isinstance(self.default, type) else self.default
+
+    def check(self, key: str, value: Any) -> None:
+        if self.choices and value not in (*self.choices, self.value):
+            raise UsageError(f"{key} is {value!r}, but must be one of {self.choices}")
+        if type(value) not in (int, float):
+            return
+        most = min(self.most, 2**31 - 1) if type(value) is int else self.most
+        if not (math.isfinite(value) and self.least <= value <= most and value > self.above):
+            limits = {"above": self.above, "at least": self.least, "at most": most}
+            bounds = [f"{words} {limit}" for words, limit in limits.items() if math.isfinite(limit)]
+            bounds += ["finite"] * (most == math.inf)
+            raise UsageError(f"{key} is {value}, but must be {' and '.join(bounds)}")
+
+
+Settings = dict[str, Any]  # By dotted key: a `Setting`, or just a default.
+
+
+def declared(settings: Settings) -> dict[str, Setting]:
+    return {key: s if isinstance(s, Setting) else Setting(s) for key, s in settings.items()}
+
+
+def positive(default: Any, **more: Any) -> Setting:
+    return Setting(default, above=0, **more)
+
+
+def share(default: Any) -> Setting:
+    return Setting(default, least=0, most=1)
+
+
+def one_of(*choices: str) -> Setting:
+    return Setting(choices[0], choices=choices)
+
+
+def path(role: Role = Role.DATA, **more: Any) -> Setting:
+    return Setting("", role, **more)

@@ -1,0 +1,225 @@
+"""The supervised Questioner, which asks questions and guesses the target."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from guesswhat_jax.api.request import Request
+from guesswhat_jax.batches.prediction import predict
+from guesswhat_jax.batches.training_data import Scores
+from guesswhat_jax.batches.vlp_games import VlpGames
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.gameplay.answerer import OracleAnswerer
+from guesswhat_jax.gameplay.games import play
+from guesswhat_jax.gameplay.policy import Policy
+from guesswhat_jax.metrics import intervals
+from guesswhat_jax.plugins import POLICIES
+from guesswhat_jax.runs import companions
+from guesswhat_jax.runs.run import ANSWER_MODEL, ORACLE, RECORD
+from guesswhat_jax.scoring.guesses import score_guesses, score_played
+from guesswhat_jax.scoring.protocol import choose_games
+from guesswhat_jax.scoring.scored import Scored, classification
+from guesswhat_jax.settings.config import check
+from guesswhat_jax.settings.setting import Role, Setting, one_of, path, positive, share
+from guesswhat_jax.stages.oracle import OracleStage
+from guesswhat_jax.stages.stage import Stage, open_stage
+from guesswhat_jax.stages.vlp import VlpStage
+from guesswhat_jax.tasks.questioner import QuestionerTask
+from guesswhat_jax.training.inference import Predictor
+from input_pipeline.dataset import Dataset
+from input_pipeline.feed import Examples
+from input_pipeline.readers.games import official_layout, parse_game
+from input_pipeline.records import Game
+
+_EVALUATIONS = ("test", "held_out_phrasings", "files", "new_games", "new_objects", "short_games",
+                "compguesswhat")  # fmt: skip
+
+
+class QuestionerStage(VlpStage):
+    settings = VlpStage.settings | {
+        "oracle": path(Role.RUN),  # The run that it plays with. If empty: init.run's.
+        "answer_model": path(Role.COMPANION),  # An Oracle of another seed, to foresee answers.
+        "max_turns": positive(10),  # In play.
+        "noise.decided_answers": share(0.0),
+        "noise.flipped_answers": share(0.0),
+        "train.select_on": one_of("loss", "accuracy", "gameplay"),
+        "train.generator_loss": one_of("all_positions", "random_masking"),  # The paper's is last.
+        # Unset: "examples", so that an epoch is every dialogue once for the guesser and every turn
+        # once for the generator. With "dialogues", the generator gets only one turn per dialogue.
+        "train.proportions": Setting(
+            str, choices=("examples", "dialogues"), kept=True, was="dialogues"
+        ),
+        "train.guesser_share": share(float),  # Of steps. Unset: its share of an epoch.
+        "evaluations": Setting(_EVALUATIONS, Role.FREE),
+    }
+    asks = guesses = True
+
+    @classmethod
+    def check(cls, config: ConfigDict) -> None:
+        if config.train.select_on == "gameplay" and config.members != 1:
+            raise UsageError("train.select_on=gameplay takes one member")
+
+    @classmethod
+    def resolve(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
+        super().resolve(config, origin)
+        config.train.proportions = config.train.proportions or "examples"
+        if config.max_turns > (most := config.model.max_turns):
+            raise UsageError(f"max_turns={config.max_turns} exceeds model.max_turns={most}")
+
+    @property
+    def plays_in_training(self) -> bool:
+        return self.config.train.select_on == "gameplay"
+
+    def check_folder(self, is_new: bool) -> None:
+        opponent = companions.oracle_folder(self.config) if is_new else None
+        if opponent:
+            self.run.record[ORACLE] = self.oracle(opponent).run.identity
+        elif self.run.record.get(ORACLE):
+            self.oracle()
+        elif is_new and self.plays_in_training:
+            raise UsageError("playing needs an Oracle: --config.oracle=RUN")
+        if folder := companions.answer_model_folder(self.run):
+            self.answer_model(folder, opponent)
+        companions.require_room(self.run, is_new)
+
+    def write_folder(self, is_new: bool) -> None:
+        companions.copy(self.run, is_new)
+
+    def build_task(self, training: bool) -> QuestionerTask:
+        model, noise = self.model_config(training), self.noise(training)
+        return QuestionerTask(model, noise, self.config.train.generator_loss)
+
+    def chosen_games(self, dataset: Dataset, split: str) -> tuple[list[Game], dict[str, Any]]:
+        if split == "valid" and self.config.train.select_on == "gameplay":
+            return dataset.games(split), {}
+        return super().chosen_games(dataset, split)
+
+    def examples(self, games: VlpGames) -> dict[str, Examples]:
+        return {"guess": games.guessing(), "ask": games.asking(self.config.train.generator_loss)}
+
+    def epoch(self, examples: Mapping[str, Examples]) -> dict[str, int]:
+        asks = examples["ask" if self.config.train.proportions == "examples" else "guess"]
+        return {"guess": len(examples["guess"]), "ask": len(asks)}
+
+    def weights(self, epoch: Mapping[str, int]) -> Mapping[str, float]:
+        guesser = self.config.train.guesser_share
+        by_counts = guesser is None or not epoch["guess"]
+        return epoch if by_counts else {"guess": guesser, "ask": 1 - guesser}
+
+    def validate(self, predictor: Predictor, games: VlpGames) -> Scores:
+        if self.config.train.select_on == "gameplay":
+            answerer = OracleAnswerer(self.opponent, games.candidates, games.rows, games.targets)
+            policy = Policy(predictor.for_at_most(len(games.rows)))
+            played = play(policy, games.view(0), answerer, self.config.max_turns)
+            accuracy = classification("play", played.log_probabilities, games.targets)["accuracy"]
+            return {"gameplay_accuracy": accuracy, "score": accuracy}
+        total = predict(predictor, "ask", games.asking()).sum((0, 2), dtype=float)
+        scores = classification("guess", self.beliefs(predictor, games), games.targets)
+        return scores | {"ask_loss": -total / games.asked_tokens().sum()}
+
+    def score(self, predictor: Predictor, games: VlpGames) -> Scored:
+        scored = score_guesses(games.games, self.beliefs(predictor, games))
+        scored.metrics["generator"] = _perplexity(predictor, games)
+        return scored._replace(protocol={"max_turns": self.model.max_turns})
+
+    def evaluate(self, request: Request) -> Scored:
+        return self._play(request) if request.play else super().evaluate(request)
+
+    def depends_on(self, request: Request) -> list[object]:
+        agents = [self.oracle(request.oracle)] if request.play else []
+        if request.play and POLICIES.find(request.policy or "greedy").needs_answer_model:
+            agents.append(self.answer_model(request.answer_model, request.oracle))
+        return [agent.run.identity for agent in agents]
+
+    def differences_from_the_paper(self) -> Iterator[str]:
+        yield from super().differences_from_the_paper()
+        if self.config.train.generator_loss != "random_masking":
+            yield "The generator's loss is at every position, not at randomly masked ones."
+
+    def oracle(self, folder: Path | None = None) -> OracleStage:
+        return self._companion(ORACLE, "an Oracle", folder)
+
+    @functools.cached_property
+    def opponent(self) -> Predictor:
+        return self.oracle().predictor().in_precision(self.config.train.precision)
+
+    def answer_model(self, folder: Path | None = None, opponent: Path | None = None) -> OracleStage:
+        model = self._companion(ANSWER_MODEL, "an answer model", folder)
+        oracle = self.oracle(opponent)
+        if set(chain(*model.run.groups.values())) & set(chain(*oracle.run.groups.values())):
+            raise UsageError(
+                f"{model.folder} shares a seed with the opposing Oracle in {oracle.folder}: "
+                "train the answer model with another --config.seed"
+            )
+        return model
+
+    def policy(
+        self, request: Request, predictor: Callable[[Stage], Predictor]
+    ) -> tuple[Policy, dict[str, Any]]:
+        kind = POLICIES.find(name := request.policy or "greedy")
+        flags = {key: getattr(request, key) for key in kind.settings}
+        check(flags, kind.settings)
+        rules, answer_model = {"decoding": name, **flags}, None
+        if kind.needs_answer_model:
+            model = self.answer_model(request.answer_model, request.oracle)
+            rules["answer_model"], answer_model = model.run.identity, predictor(model)
+        return kind(predictor(self), answer_model, self.run.tokenizer, **flags), rules
+
+    def turn_limit(self, request: Request) -> int:
+        if request.max_turns is not None and not 0 <= request.max_turns <= self.model.max_turns:
+            raise UsageError(f"--max_turns must be from 0 to this model's {self.model.max_turns}")
+        return self.config.max_turns if request.max_turns is None else request.max_turns
+
+    def _play(self, request: Request) -> Scored:
+        max_turns, oracle = self.turn_limit(request), self.oracle(request.oracle)
+        guesser = open_stage(request.guesser) if request.guesser else None
+        if guesser and not guesser.guesses:
+            raise UsageError(f"{guesser.folder} cannot guess: --guesser takes a run that can")
+        chosen, origin, protocol = choose_games(self.run, request)
+        games = self.encode(chosen, self.run.regions(request.data), origin)
+
+        def predictor(stage: Stage) -> Predictor:
+            return stage.predictor(request.batch_size).for_at_most(len(chosen))
+
+        policy, rules = self.policy(request, predictor)
+        answerer = OracleAnswerer(predictor(oracle), games.candidates, games.rows, games.targets)
+        played = play(policy, games.view(request.seed), answerer, max_turns)
+        spoken, beliefs = games.in_words(played), played.log_probabilities
+        if guesser:  # It may have another vocabulary, so it reads the text as it would a file.
+            as_read = [parse_game(official_layout(game), {}) for game in spoken]
+            encoded = guesser.encode(as_read, guesser.run.regions(request.data), origin)
+            beliefs = guesser.beliefs(predictor(guesser), encoded)
+            rules["guesser"] = guesser.run.identity
+        scored = score_played(chosen, spoken, beliefs, self.run.record["labels"], played.tied)
+        rules = {"max_turns": max_turns, **rules, "oracle": oracle.run.identity}
+        return scored._replace(protocol=protocol | rules)
+
+    def _companion(self, key: str, kind: str, folder: Path | None) -> OracleStage:
+        if folder is None and not (self.folder / key / RECORD).exists():
+            raise UsageError(f"{self.folder} was trained without {kind}: name one with --{key}")
+        companion = open_stage(folder or self.folder / key)
+        if not isinstance(companion, OracleStage):
+            raise UsageError(f"{companion.folder} is not an Oracle's run")
+        self.run.require_same_inputs(companion.run)
+        if not folder and self.run.record.get(key) not in (None, companion.run.identity):
+            raise UsageError(
+                f"{companion.folder} is not the Oracle that this run trained with: put that one "
+                "back. To play with another, name it with --oracle"
+            )
+        return companion
+
+
+def _perplexity(questioner: Predictor, encoded: VlpGames) -> dict[str, Any] | None:
+    games, _ = encoded.asked
+    if not len(games):
+        return None
+    members = predict(questioner, "ask", encoded.asking()).astype(float)
+    mixture = np.logaddexp.reduce(members, axis=1) - np.log(members.shape[1])
+    _, games = np.unique(games, return_inverse=True)
+    losses, tokens = np.bincount(games, -mixture.sum(1)), np.bincount(games, encoded.asked_tokens())
+    return intervals.perplexity(losses, tokens) | {"chance": encoded.model.tokens.wordpieces}

@@ -1,0 +1,231 @@
+"""What a stage is: everything that is particular to one kind of run."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from guesswhat_jax.api.request import Request
+from guesswhat_jax.batches.prediction import predict
+from guesswhat_jax.batches.training_data import Scores, TrainingData, plan_objective, training_steps
+from guesswhat_jax.errors import UsageError
+from guesswhat_jax.plugins import STAGES
+from guesswhat_jax.pretrained.hub import Loaded
+from guesswhat_jax.runs.input_files import checksums
+from guesswhat_jax.runs.run import Run
+from guesswhat_jax.runs.seen import Seen, targets_of
+from guesswhat_jax.scoring.protocol import choose_games, sample
+from guesswhat_jax.scoring.scored import Scored
+from guesswhat_jax.settings.config import add_missing
+from guesswhat_jax.settings.setting import Setting, Settings, declared
+from guesswhat_jax.settings.stage import COMMON
+from guesswhat_jax.tasks.task import Params
+from guesswhat_jax.training.inference import Predictor
+from guesswhat_jax.training.mesh import Devices
+from input_pipeline.dataset import Dataset
+from input_pipeline.features.regions import RegionSource
+from input_pipeline.feed import Examples
+from input_pipeline.locations import location
+from input_pipeline.readers.games import select
+from input_pipeline.records import Game
+
+
+def open_stage(folder: Path) -> "Stage":
+    run = Run.open(folder)
+    stage = STAGES.find(run.config.task)
+    settings = declared(stage.settings)
+    add_missing(run.config, settings | {k: s.was for k, s in settings.items() if s.was is not None})
+    return stage(run)
+
+
+class Stage:
+    settings: ClassVar[Settings] = COMMON
+    family: ClassVar[str] = ""  # A run can start from any run of its family,
+    free_to_differ: ClassVar[tuple[str, ...]] = ()  # if only these model settings differ.
+    more_outputs: ClassVar[tuple[str, ...]] = ()  # The keys of `Scored.files`.
+    answers = asks = guesses = False  # The moves that its agent can make.
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.config, self.folder = run, run.config, run.folder
+
+    @classmethod
+    def settings_of(cls, config: ConfigDict) -> dict[str, Setting]:
+        return declared(cls.settings)
+
+    @classmethod
+    def check(cls, config: ConfigDict) -> None:
+        """Refuses settings that are each valid, but do not work together."""
+
+    @classmethod
+    def check_inputs(cls, config: ConfigDict) -> None:
+        for key, setting in cls.settings_of(config).items():
+            if setting.required and not config[key]:
+                raise UsageError(f"a {config.task} stage needs --config.{key}=PATH")
+
+    @classmethod
+    def resolve(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
+        if origin and STAGES.find(origin.task).family != cls.family:
+            raise UsageError(f"a {config.task} cannot start from the run of a {origin.task}")
+        if config.train.precision == "auto":
+            config.train.precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        config.train.length_buckets = config.train.length_buckets or 4
+
+    @classmethod
+    def feature_roles(cls, config: ConfigDict, dataset: Dataset) -> list[str]:
+        """Returns which of the dataset's feature stores its model reads."""
+        return [role for role in dataset.regions.stores if role != "image"]
+
+    @classmethod
+    def new_tokenizer(cls, config: ConfigDict, dataset: Dataset) -> Any:
+        raise NotImplementedError
+
+    @classmethod
+    def adapt(cls, config: ConfigDict, tokenizer: Any) -> tuple[Any, list[str]]:
+        """Returns the tokenizer with any words that it adds, and the names of its outputs."""
+        return tokenizer, []
+
+    @classmethod
+    def label_vectors(cls, config: ConfigDict, labels: list[str]) -> np.ndarray | None:
+        return None
+
+    def check_folder(self, is_new: bool) -> None:
+        """Refuses to start or resume, before anything is written. It may add to the record."""
+
+    def write_folder(self, is_new: bool) -> None:
+        """Writes any files of its own, before the first step."""
+
+    def build_task(self, training: bool) -> Any:
+        raise NotImplementedError
+
+    def pretrained(self) -> Loaded:
+        return Loaded({})
+
+    def inherited(self, origin: "Stage") -> dict[str, np.ndarray]:
+        prefix = "" if self.run.record["starts_trained"] else "encoder."
+        members = origin.predictor().params
+        return {name: np.asarray(p)[0] for name, p in members.items() if name.startswith(prefix)}
+
+    @functools.cached_property
+    def task(self) -> Any:
+        return self.build_task(training=False)
+
+    def predictor(self, batch_size: int | None = None) -> Predictor:
+        devices, size = Devices(), batch_size or self.config.inference_batch_size
+        return Predictor(self.task, self.run.best_params(self.task, devices), devices, size)
+
+    def training_predictor(self, params: Params) -> Predictor:
+        devices = Devices(self.config.mesh.members)
+        whole = jax.device_put(params, devices.sharding("members"))
+        predictor = Predictor(self.task, whole, devices, self.config.inference_batch_size)
+        return predictor.in_precision(self.config.train.precision)
+
+    def encode(self, games: Sequence[Game], source: RegionSource, origin: Path) -> Any:
+        raise NotImplementedError
+
+    def examples(self, games: Any) -> dict[str, Examples]:
+        raise NotImplementedError
+
+    def validate(self, predictor: Predictor, games: Any) -> Scores:
+        raise NotImplementedError
+
+    def score(self, predictor: Predictor, games: Any) -> Scored:
+        raise NotImplementedError
+
+    def beliefs(self, predictor: Predictor, games: Any) -> np.ndarray:
+        """Returns log-probabilities [games, members, candidates], if it `guesses`."""
+        return predict(predictor, "guess", games.guessing())
+
+    def assumed_examples(self, games: Sequence[Game], source: RegionSource) -> dict[str, Examples]:
+        return self.examples(self.encode(games, source, self.folder))
+
+    @property
+    def most_turns(self) -> int | None:
+        """Longer dialogues are left out of every split."""
+        return None
+
+    def chosen_games(self, dataset: Dataset, split: str) -> tuple[list[Game], dict[str, Any]]:
+        games, filtered = select(dataset.games(split), ["success"], self.most_turns)
+        if not any(game.turns for game in games):
+            kind = "training" if split == "train" else "validation"
+            raise UsageError(f"{dataset.folder} has no successful {kind} dialogues")
+        return games, filtered
+
+    def epoch(self, examples: Mapping[str, Examples]) -> dict[str, int]:
+        return {name: len(each) for name, each in examples.items()}
+
+    def weights(self, epoch: Mapping[str, int]) -> Mapping[str, float]:
+        return epoch
+
+    def steps(self, examples: Mapping[str, Examples], dataset: Dataset, summary: dict) -> Any:
+        weights = self.weights(self.epoch(examples))
+        objectives = {n: plan_objective(self.config, examples[n], weights[n]) for n in examples}
+        return functools.partial(training_steps, self.config, objectives, (0,))
+
+    def training_data(self, dataset: Dataset) -> TrainingData:
+        source = self.run.regions(dataset.folder)
+        games, filtered = self.chosen_games(dataset, "train")
+        encoded = self.encode(games, source, dataset.folder)
+        examples, summary = self.examples(encoded), {"games": len(games)} | filtered
+        summary |= encoded.text_counts()
+        held_out, _ = self.chosen_games(dataset, "valid")
+        held_out = sample(held_out, self.config.train.validation_games, seed=0)
+        valid = self.encode(held_out, source, dataset.folder)
+        steps, epoch = self.steps(examples, dataset, summary), sum(self.epoch(examples).values())
+        return TrainingData(steps, epoch, lambda model: self.validate(model, valid), summary)
+
+    def trained_on(self, dataset: Dataset) -> Seen:
+        return targets_of((g.scene, g.target) for g in self.chosen_games(dataset, "train")[0])
+
+    def played_on(self, data: Path | None) -> list[Seen]:
+        return []
+
+    def path(self, key: str) -> Path:
+        """Returns a file that the config names, unchanged: beside the run if both have moved."""
+        setting, stored = self.settings_of(self.config)[key], self.run.record["inputs"]
+        places = [place for place in self.run.places(key) if place.exists()]
+        for place in places:
+            if all(stored.get(k, now) == now for k, now in checksums(key, setting, place).items()):
+                return place
+        if not places:
+            return location(self.config[key])
+        raise UsageError(
+            f"{places[0]} has changed since {self.folder} was trained. To score the run on it as "
+            "it is now, name it with --labels"
+        )
+
+    def evaluate(self, request: Request) -> Scored:
+        games, origin, protocol = choose_games(self.run, request, self.most_turns)
+        encoded = self.encode(games, self.run.regions(request.data), origin)
+        scored = self.score(self.predictor(request.batch_size), encoded)
+        protocol |= {"max_turns": None, "decoding": None, "oracle": None, **scored.protocol}
+        return scored._replace(protocol=protocol | {"text": encoded.text_counts()}, games=games)
+
+    def headlines(self, metrics: Mapping[str, Any]) -> dict[str, tuple[float, Sequence[float]]]:
+        return {metrics["task"]: (metrics["accuracy"], metrics["interval"])}
+
+    def depends_on(self, request: Request) -> list[object]:
+        return []
+
+    def differences_from_the_paper(self) -> Iterator[str]:
+        yield from ()
+
+    @property
+    def spiel_round(self) -> int | None:
+        """The round of self-play that its weights come from. Round 0 is the supervised model."""
+        return self.run.record.get("spiel_round")
+
+    @property
+    def starting_weights(self) -> str:
+        """Those that the first of the runs that led to this one started from."""
+        init = self.config.init
+        if init.run:
+            return self.run.record.get("starting_weights", f"those of {Path(init.run).name}")
+        return Path(next(filter(None, init.values()), "random weights")).name
+
+    def with_run(self, **changes: Any) -> Any:
+        return type(self)(dataclasses.replace(self.run, **changes))
