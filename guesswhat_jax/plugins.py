@@ -1,7 +1,8 @@
 """Finds stages, encoders and policies by name. A built-in name is short for an import path."""
 
 import dataclasses
-import pkgutil
+import importlib
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,17 +11,29 @@ from guesswhat_jax.errors import UsageError
 
 @dataclasses.dataclass(frozen=True)
 class Registry:
+    """One kind of class that a user may name."""
+
     kind: str
     package: str
+    base: str  # This and the built-in classes are given from within `package`.
     built_in: Mapping[str, str]
 
     def find(self, name: str) -> Any:
-        if name not in self.built_in:
-            raise UsageError(f"the {self.kind} is {name!r}, but must be one of {(*self.built_in,)}")
-        return pkgutil.resolve_name(f"{self.package}.{self.built_in[name]}")
+        """Returns the class that a built-in name or an import path stands for."""
+        if name in self.built_in:
+            return _imported(f"{self.package}.{self.built_in[name]}")
+        if not _is_import_path(name):
+            raise UsageError(
+                f"the {self.kind} is {name!r}, but must be one of {', '.join(self.built_in)}, or "
+                "an import path such as mylab.MyClass"
+            )
+        found, base = _imported(name), f"{self.package}.{self.base}"
+        if not (isinstance(found, type) and issubclass(found, _imported(base))):
+            raise UsageError(f"{name} is no {self.kind}: it must be a subclass of {base}")
+        return found
 
 
-STAGES = Registry("stage", "guesswhat_jax.stages", {
+STAGES = Registry("stage", "guesswhat_jax.stages", "stage.Stage", {
     "oracle": "oracle.OracleStage",
     "questioner": "questioner.QuestionerStage",
     "spiel": "spiel.SpielStage",
@@ -28,13 +41,34 @@ STAGES = Registry("stage", "guesswhat_jax.stages", {
     "vqa": "vqa.VqaStage",
     "probe": "probe.ProbeStage",
 })  # fmt: skip
-ENCODERS = Registry("encoder", "guesswhat_jax.encoders", {
+ENCODERS = Registry("encoder", "guesswhat_jax.encoders", "encoder.DialogueEncoder", {
     "vlstm": "lstm.VisualLstmEncoder",
     "lstm": "lstm.LstmEncoder",
     "lxmert": "lxmert.LxmertEncoder",
 })  # fmt: skip
-POLICIES = Registry("policy", "guesswhat_jax.gameplay", {
+POLICIES = Registry("policy", "guesswhat_jax.gameplay", "policy.Policy", {
     "greedy": "policy.Policy",
     "nucleus": "policy.Nucleus",
     "information_gain": "information_gain.InformationGain",
 })  # fmt: skip
+
+
+def require_trusted(name: Any, named_by: object) -> None:
+    """Refuses a stored import path unless the user has imported its module, or asked us to."""
+    if _is_import_path(name) and (module := name.rpartition(".")[0]) not in sys.modules:
+        raise UsageError(
+            f"{named_by} needs {name}, which is not part of guesswhat-jax. If you trust that "
+            f"code, add --trust {module}, or in Python import {module} first"
+        )
+
+
+def _is_import_path(name: object) -> bool:
+    return isinstance(name, str) and "." in name and all(map(str.isidentifier, name.split(".")))
+
+
+def _imported(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    # Not getattr, with which a lazy module would import what nobody has agreed to.
+    if (found := vars(importlib.import_module(module)).get(name)) is None:
+        raise UsageError(f"{module} has no class {name}")
+    return found

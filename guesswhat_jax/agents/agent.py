@@ -34,6 +34,7 @@ class Agent:
         scenes: Sequence[Scene] = (),
         origin: Path = Path("the game"),
     ) -> None:
+        """If all its `scenes` are given now, each function has one shape, and no move compiles."""
         self.stage, self._request, self._origin = stage, request, origin
         self._source = stage.run.regions(request.data)
         self._regions = stage.regions(scenes, self._source, origin) if scenes else None
@@ -50,6 +51,7 @@ class Agent:
         return ANSWERS[oracle.answer_probabilities(model, regions, games, asked)[0].argmax()]
 
     def ask(self, game: Record) -> str | None:
+        """Returns the next question, or None when it is time to guess."""
         self._require(self.stage.asks, "ask")
         encoded = self._encoded([_parsed(game)])
         if len(encoded.games[0].turns) >= self.stage.turn_limit(self._request):
@@ -78,6 +80,7 @@ class Agent:
 
     @functools.cached_property
     def oracle(self) -> Any:
+        """The stage that it answers with."""
         return self.stage if self.stage.answers else self.stage.oracle(self._request.oracle)
 
     def _regions_of(self, games: Sequence[Game]) -> SceneRegions:

@@ -21,16 +21,22 @@ from input_pipeline.locations import location
 
 
 def dry_run(config: ConfigDict, devices: int | None = None) -> dict[str, Any]:
+    """Plans for this host's devices, or else for that many accelerators, with a step's cost."""
     return _describe(plan(checked_copy(config), devices), devices)
 
 
 def dry_run_experiment(config: ConfigDict, devices: int | None = None) -> dict[str, Any]:
+    """Plans each stage, on the sizes that its `assumed` gives."""
     stages = checked_stages(config)
     planned = {name: plan(s, devices, stages.get(s.init.run)) for name, s in stages.items()}
     return {name: _describe(stage, devices) for name, stage in planned.items()}
 
 
 def plan(config: ConfigDict, devices: int | None, earlier: ConfigDict | None = None) -> Stage:
+    """Resolves `config` in place. `earlier` is the stage that it starts from, not yet trained.
+
+    The inputs are the data's, or else those of the run to start from, or else `config.assumed`.
+    """
     if devices is not None and devices < 1:
         raise UsageError("--devices must be at least 1")
     if devices and config.train.precision == "auto":

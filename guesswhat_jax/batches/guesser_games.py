@@ -17,6 +17,8 @@ from input_pipeline.records import Game, label
 
 
 class GuesserGames:
+    """Games as arrays. `vectors` gives the GloVe vectors of some labels, if they are needed."""
+
     def __init__(
         self,
         games: Sequence[Game],
@@ -47,6 +49,7 @@ class GuesserGames:
             self._region_width = int(self._regions.counts.max())
 
     def text_counts(self) -> dict[str, int]:
+        """Returns how much of the text and of the labels the model could not read."""
         at_limit = self._dialogues.counts == self._model.options.max_tokens
         return {
             "dialogues_at_the_token_limit": int(at_limit.sum()),
@@ -56,6 +59,7 @@ class GuesserGames:
         }
 
     def guessing(self) -> Examples:
+        """Returns one example for each game."""
         return Examples(self._dialogues.counts, self.candidates.counts, self._gather)
 
     def _gather(self, rows: np.ndarray, width: int) -> GuesserBatch:

@@ -9,6 +9,7 @@ from input_pipeline.feed import Examples
 
 
 def predict(predictor: Predictor, objective: str, examples: Examples) -> np.ndarray:
+    """Returns what the task predicts, usually log-probabilities, as [examples, members, K]."""
 
     def gather(rows: np.ndarray, length: int) -> Batch:
         # An LSTM's length says nothing of its regions.

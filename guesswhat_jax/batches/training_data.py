@@ -18,6 +18,8 @@ Scores = dict[str, np.ndarray]  # One value for each member.
 
 @dataclasses.dataclass(frozen=True)
 class TrainingData:
+    """All that the trainer is given of a stage's data."""
+
     steps: Callable[[range, int, int, Params], Steps]  # For some seeds, from a step to another.
     examples_per_epoch: int
     validate: Callable[[Predictor], Scores]
@@ -25,6 +27,7 @@ class TrainingData:
 
 
 def plan_objective(config: ConfigDict, examples: Examples, weight: float = 1) -> Objective:
+    """Chooses the shapes of an objective's batches. Its share of the steps follows `weight`."""
     return Objective(examples, weight, plan_shapes(examples, config.train.length_buckets))
 
 
@@ -37,6 +40,7 @@ def training_steps(
     stop: int,
     params: Params | None = None,
 ) -> Steps:
+    """Puts this host's share of each batch on its devices. Each `stream` has its own order."""
     size = config.train.batch_size
     share = Devices(**config.mesh).member_batches(len(seeds), size)
     members, places = share.places

@@ -19,6 +19,8 @@ from input_pipeline.text.wordpiece import WordPiece
 
 
 class SceneRegions:
+    """The gold boxes and the detections of some scenes. Errors name their `origin`."""
+
     def __init__(
         self, scenes: Sequence[Scene], source: RegionSource, limit: int, origin: Path
     ) -> None:
@@ -29,6 +31,7 @@ class SceneRegions:
             self.detections = Detections(scenes, source, "detections", limit, origin)
 
     def rows(self, games: Sequence[Game]) -> np.ndarray:
+        """Returns the place of each game's scene."""
         return np.array([self._places[game.scene] for game in games])
 
     @functools.cached_property
@@ -37,6 +40,8 @@ class SceneRegions:
 
 
 class VlpGames:
+    """Games as arrays, from which each objective's examples are gathered."""
+
     def __init__(
         self, games: Sequence[Game], regions: SceneRegions, tokenizer: WordPiece, model: ModelConfig
     ) -> None:
@@ -47,15 +52,18 @@ class VlpGames:
         self.dialogues = Dialogues.encode(games, tokenizer, model.max_question_tokens)
 
     def view(self, seed: int) -> View:
+        """Returns what the Questioner may know before its first question."""
         keys = game_keys(seed, (game.id for game in self.games))
         return View.at_the_start(self.model, self.candidates, self.detections, self.rows, keys)
 
     def view_so_far(self, seed: int) -> View:
+        """Returns that view with the games' own dialogues."""
         games, limit = np.arange(len(self.games)), self.model.max_turns
         questions, answers = self.dialogues.history(games, self.dialogues.turns.counts, limit)
         return dataclasses.replace(self.view(seed), questions=questions, answers=answers)
 
     def in_words(self, played: Played) -> list[Game]:
+        """Returns the games with the dialogues that were played on them."""
 
         def turns(questions: np.ndarray, answers: np.ndarray) -> tuple[Turn, ...]:
             pairs = zip(questions, answers.tolist(), strict=True)

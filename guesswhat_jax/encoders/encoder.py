@@ -17,11 +17,15 @@ from input_pipeline.text.words import Words
 
 
 class DialogueEncoder(nnx.Module):
+    """A subclass is built as `Encoder(config, rngs)`, and finds its `model.` settings in
+    `config.options`. All its state must be parameters."""
+
     settings: ClassVar[Settings] = {}
     reads: ClassVar[tuple[str, ...]] = ()  # Beside the tokens: "image", "regions" or both.
     length_buckets: ClassVar[int] = 4  # More of them waste less padding, and compile for longer.
 
     def __call__(self, batch: GuesserBatch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
+        """Returns [B, config.width] for `tokens` [B, T]. `key` is None outside training."""
         raise NotImplementedError
 
     @classmethod
@@ -30,6 +34,7 @@ class DialogueEncoder(nnx.Module):
 
     @classmethod
     def new_tokenizer(cls, config: ConfigDict, dataset: Dataset) -> Words | WordPiece:
+        """Returns a new run's vocabulary: by default, the common words of the training games."""
         if config.tokenizer:
             return Words.load(Path(config.tokenizer))
         return Words.trained(dataset.questions("train"), config.min_word_count)

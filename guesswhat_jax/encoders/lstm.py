@@ -16,6 +16,8 @@ from guesswhat_jax.settings.setting import Settings, positive, share
 
 
 class LstmEncoder(DialogueEncoder):
+    """Projects the LSTM's last state."""
+
     settings: ClassVar[Settings] = {
         "model.word_width": positive(512),
         "model.lstm_width": positive(1024),
@@ -40,4 +42,6 @@ class LstmEncoder(DialogueEncoder):
 
 
 class VisualLstmEncoder(LstmEncoder):
+    """Projects that state together with a vector of the whole image."""
+
     reads = ("image",)

@@ -28,6 +28,8 @@ _BASE = {
 
 
 class LxmertEncoder(DialogueEncoder):
+    """Projects the pooled state of the dialogue and the image's regions."""
+
     settings: ClassVar[Settings] = {
         "init.lxmert": path(Role.WEIGHTS),  # A hub name or folder.
         # Unset: as in init's run or folder, or else as in the published base model.

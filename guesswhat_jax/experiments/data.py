@@ -28,16 +28,19 @@ _RECIPE = Path("games", "recipe.json")
 
 
 def dataset_folder(config: ConfigDict, workdir: Path) -> Path:
+    """Returns where the experiment's dataset is, or will be made."""
     if config.source == "data" and not config.data:
         raise UsageError("give a prepared dataset: --config.data=DATA")
     return location(config.data) if config.source == "data" else workdir / "data"
 
 
 def supplied(config: ConfigDict, workdir: Path) -> dict[str, str]:
+    """Returns the other inputs that the experiment makes, for any stage that was not given them."""
     return {"tdiuc": str(workdir / TOY_QUESTIONS)} if config.source == "built_in" else {}
 
 
 def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
+    """Opens its dataset, after making it if it is of scripted games."""
     if config.source != "data":
         _make_scripted_dataset(config, workdir)
     return Dataset(dataset_folder(config, workdir))

@@ -25,6 +25,7 @@ _COMPGUESSWHAT = {"compguesswhat": "test", "near_domain": "nd_test", "out_of_dom
 def planned_evaluations(
     config: ConfigDict, stages: Mapping[str, ConfigDict], workdir: Path
 ) -> dict[tuple[str, str], Request]:
+    """Returns what each stage's `evaluations` asks for, by stage and title."""
     planned = dict[tuple[str, str], Request]()
     for name, stage in stages.items():
         offered = _offered(config, stage, workdir)
@@ -36,6 +37,7 @@ def planned_evaluations(
 
 
 def evaluate_once(stage: Stage, request: Request, out: Path) -> None:
+    """Evaluates, unless `out` holds this very evaluation, of these very agents, untouched."""
     games = request.games and [request.games.name, files.checksum(request.games)]
     asked = dataclasses.asdict(request) | {"games": games}
     stamp = files.digest([asked, stage.run.identity, stage.depends_on(request)])
@@ -45,6 +47,7 @@ def evaluate_once(stage: Stage, request: Request, out: Path) -> None:
 
 @on_first_host
 def remove_dropped(workdir: Path, stages: Collection[str], kept: Collection[Path]) -> None:
+    """Removes the evaluations that an earlier start asked for, and this one does not."""
     for name in stages:
         for metrics in list((workdir / EVALUATIONS / name).glob(f"*/{METRICS}")):
             if (folder := metrics.parent) not in kept and is_an_experiments(folder):
@@ -55,12 +58,14 @@ def remove_dropped(workdir: Path, stages: Collection[str], kept: Collection[Path
 
 
 def compguesswhat_files(config: ConfigDict) -> dict[str, Path]:
+    """Returns the benchmark's files of games by title, if the config names their folder."""
     folder = config.evaluation.compguesswhat
     names = {title: f"compguesswhat.{part}.jsonl" for title, part in _COMPGUESSWHAT.items()}
     return {title: files.plain_or_gzipped(Path(folder, n)) for title, n in names.items() if folder}
 
 
 def _offered(config: ConfigDict, stage: ConfigDict, workdir: Path) -> dict[str, dict[str, Request]]:
+    """Each kind of evaluation with its requests by title. One that lacks its input has none."""
     sample, games = config.evaluation.sample, enumerate(config.evaluation.games, start=1)
     held_out = {"held_out_phrasings": Request(games=workdir / HELD_OUT, sample=sample)}
     turns = min(_SHORT_GAME, stage.get("max_turns", _SHORT_GAME))

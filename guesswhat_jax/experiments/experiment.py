@@ -33,6 +33,7 @@ REPORT, TABLES = "report.html", "tables.md"
 
 
 def run_experiment(config: ConfigDict, workdir: Path) -> str:
+    """Trains, evaluates and reports all that the config describes. Returns its tables as text."""
     settings = placed_stages(config, workdir)
     controlled = controls(config, settings)
     originals = {name: settings[of] for name, of in controlled.items()}
@@ -96,6 +97,7 @@ def _write_results(results: Results, record: dict, paper_tables: bool, workdir: 
 
 
 def _sample_game(results: Results) -> dict[str, Any] | None:
+    """The first with a few turns, won or lost, and if possible of a stage that is compared."""
     played = [each for each in results.evaluations if each.folder.name == "new_games"]
     if not (shown := min(played, key=lambda e: not e.stage.config.compared_with, default=None)):
         return None

@@ -32,8 +32,11 @@ def placed_stages(config: ConfigDict, workdir: Path) -> dict[str, ConfigDict]:
     """Returns the stages that will run, with paths in the place of other stages' names."""
     stages, described = dict[str, ConfigDict](), stage_names(config)
     made = supplied(config, workdir)
+    known = [*described, *(config[name].get("control_stage") for name in described)]
     for name, settings in checked_stages(config).items():
         stage = STAGES.find(settings.task)
+        for other in set(settings.compared_with) - set(known):
+            raise UsageError(f"{name}.compared_with has {other!r}, which is no stage here")
         settings.update({key: made[key] for key in made if settings.get(key) == ""})
         settings.data = str(dataset_folder(config, workdir))
         for key, value in in_role(settings, Role.RUN, Role.COMPANION).items():
@@ -51,8 +54,11 @@ def placed_stages(config: ConfigDict, workdir: Path) -> dict[str, ConfigDict]:
 
 
 def controls(config: ConfigDict, stages: Mapping[str, ConfigDict]) -> dict[str, str]:
+    """Returns the name of each control that is to be trained, with that of its stage."""
     named = {n: s.get("control_stage") for n, s in stages.items() if config.control}
     found = [(control, name) for name, control in named.items() if control]
+    if len({*stages, *dict(found)}) < len(stages) + len(found):
+        raise UsageError("each control_stage needs a name that no other stage has")
     return dict(found)
 
 
@@ -75,6 +81,7 @@ def check_folders(
 def train_stages(
     stages: Mapping[str, ConfigDict], controlled: Mapping[str, str], workdir: Path, dataset: Dataset
 ) -> None:
+    """Trains each in turn. One whose earlier stage has become another agent starts again."""
     for name, settings in stages.items():
         if has_started(folder := workdir / name):
             earlier = _earlier_stages(settings, stages, workdir)

@@ -28,6 +28,7 @@ class OracleAnswerer:
         return Choices(probabilities.argmax(1), tied(probabilities))
 
     def probabilities(self, games: np.ndarray, questions: np.ndarray) -> np.ndarray:
+        """Returns [G, 3] for one question [G, L] in each of some games."""
         scenes, candidates = self._scenes[games], self._candidates
 
         def gather(rows: np.ndarray, length: int) -> Arrays:

@@ -27,6 +27,8 @@ _AS_GOOD = 0.01
 
 
 class InformationGain(Policy):
+    """Samples several drafts each turn, and stops once it believes enough in one candidate."""
+
     settings = Nucleus.settings | {
         "drafts": positive(8, most=256),
         "confidence": positive(0.99, most=1),

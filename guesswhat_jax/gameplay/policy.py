@@ -13,6 +13,12 @@ from guesswhat_jax.training.inference import Predictor
 
 
 class Policy:
+    """How a Questioner plays. This one asks its likeliest question, and believes its guesser.
+
+    A subclass may override `ask` and `believe`. Neither is ever given the target or the opposing
+    Oracle. The values of its `settings` are in `self.options`.
+    """
+
     settings: ClassVar[Settings] = {}
     needs_answer_model: ClassVar[bool] = False  # An Oracle of its own, to foresee answers.
 
@@ -24,9 +30,11 @@ class Policy:
         self.stop: int = questioner.task.config.tokens.stop
 
     def ask(self, view: View) -> Choices:
+        """Returns each game's next question, as tokens [G, L]. `self.stop` first ends a game."""
         return _only_draft(self.drafts(view, Decoding()))
 
     def drafts(self, view: View, decoding: Decoding) -> Choices:
+        """Returns what the generator writes, as tokens [G, samples, L]."""
 
         def gather(games: np.ndarray, length: int) -> Arrays:
             regions = gather_regions(view.detections, view.scenes[games], length)
@@ -37,6 +45,7 @@ class Policy:
         return Choices(*writer.run(write, _lengths(view, view.detections), gather))
 
     def believe(self, view: View) -> np.ndarray:
+        """Returns the log-probability that each candidate is the target, as [G, members, C]."""
 
         def gather(games: np.ndarray, length: int) -> Arrays:
             regions = gather_regions(view.candidates, view.scenes[games], length)
@@ -46,6 +55,8 @@ class Policy:
 
 
 class Nucleus(Policy):
+    """Samples each word from the likeliest ones."""
+
     settings: ClassVar[Settings] = {"top_p": positive(0.9, most=1)}
 
     def ask(self, view: View) -> Choices:

@@ -21,6 +21,8 @@ from input_pipeline.text.wordpiece import WordPiece
 
 
 class Extent(NamedTuple):
+    """The size of a game, and which of its examples stands for it."""
+
     turns: int
     words: int  # Of a question.
     candidates: int
@@ -32,6 +34,7 @@ _DETECTIONS = 100  # The most that published files have.
 
 
 def assumed_run(config: ConfigDict, origin: Run | None = None) -> Stage:
+    """Returns a stage on the inputs of `origin`, or else on those that `config.assumed` has."""
     assumed = config.assumed
     sizes = {key: assumed[key] for key in ("feature_size", "classes", "image_size")}
     record = {"labels": list(map(str, range(assumed.labels))), "sizes": sizes, "regions": ""}
@@ -41,6 +44,7 @@ def assumed_run(config: ConfigDict, origin: Run | None = None) -> Stage:
 
 
 def assumed_steps(stage: Stage, extent: Extent, *leading: int) -> dict[str, tuple[int, dict]]:
+    """Returns each objective's length and batch shapes, which start with the `leading` axes."""
     box = Candidate("", stage.run.record["labels"][0], 0, (0, 0, 2, 2))
     scene = Scene("1", 2, 2, (box,) * extent.candidates)
     turns = (Turn("a " * extent.words, 0),) * extent.turns

@@ -17,6 +17,7 @@ from input_pipeline.dataset import Dataset
 def resumed(
     config: ConfigDict, dataset: Dataset, stored: Stage, but: Collection[str] = ()
 ) -> Stage:
+    """Resolves `config` in place. The runs that the settings in `but` name are not compared."""
     record, folder = stored.run.record, stored.folder
     if config.task != stored.config.task:
         raise UsageError(f"{folder} is the run of a {stored.config.task}: use a new folder")
@@ -45,22 +46,26 @@ def resumed(
 
 
 def replaced(config: ConfigDict, stored: Run, but: Collection[str] = ()) -> list[str]:
+    """Returns the settings that now name another agent than the one that `stored` trained with."""
     was = stored.record["inputs"]
     runs = provenance.origin_runs(config, but).items()
     return [k for k, r in runs if not (r.is_known_as(was.get(k)) if r else was.get(k) is None)]
 
 
 def steps_of(train: ConfigDict, examples_per_epoch: int) -> int:
+    """Returns the length of a run."""
     return train.steps or math.ceil(train.epochs * (examples_per_epoch / train.batch_size))
 
 
 def require_not_past(run: Run, steps: int) -> None:
+    """Refuses to shorten a run to fewer steps than it has taken."""
     saved = max(checkpoints.latest_step(folder) or 0 for folder in run.groups)
     if saved > steps:
         raise UsageError(f"{run.folder} is at step {saved}, past the {steps} asked for")
 
 
 def record_changes(run: Run, step: int) -> None:
+    """Lists how `run` differs from the config that its folder had until `step`."""
     was = provenance.in_role(open_stage(run.folder).config, Role.ADJUSTABLE)
     for key, now in provenance.in_role(run.config, Role.ADJUSTABLE).items():
         if was[key] != now:

@@ -91,11 +91,13 @@ def new_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Stage:
 
 
 def run_id(run: Run) -> str:
+    """Returns a checksum of all that decides what its steps compute, its schedule included."""
     made_from = [provenance.fixed_settings(run.config), run.record["data"], run.record["inputs"]]
     return files.digest(made_from)[:12]
 
 
 def build_learner(stage: Stage, abstract: int | None = None) -> Learner:
+    """Returns its learner for the devices that are here, or for an `abstract` number of them."""
     train, count = stage.config.train, abstract or jax.device_count()
     devices = Devices(**stage.config.mesh, count=count, abstract=bool(abstract))
     for seeds in stage.run.groups.values():
@@ -107,6 +109,7 @@ def build_learner(stage: Stage, abstract: int | None = None) -> Learner:
 
 @on_first_host
 def write_run(stage: Stage, dataset: Dataset, is_new: bool) -> None:
+    """Writes all of a run's folder that comes before its first checkpoint."""
     for pattern in _OF_AN_EARLIER_START * is_new:
         for path in list(stage.folder.glob(pattern)):
             path.unlink()

@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def check_starting_weights(stage: Stage) -> None:
+    """Refuses a checkpoint or an `init.run` of another model, naming all that differs."""
     stage.pretrained()
     if stage.config.init.run:
         origin = open_stage(location(stage.config.init.run))
@@ -31,6 +32,7 @@ def check_starting_weights(stage: Stage) -> None:
 
 
 def starting_params(stage: Stage) -> dict[str, np.ndarray]:
+    """Returns what every member starts from, and writes down what is unused and what is fresh."""
     origin = stage.config.init.run and open_stage(location(stage.config.init.run))
     given, unused = Loaded(stage.inherited(origin)) if origin else stage.pretrained()
     if not given:

@@ -52,6 +52,7 @@ def given(stage: Stage, dataset: Dataset) -> Seen:
 
 
 def _of_run(stage: Stage, data: Path | None) -> Seen:
+    """Runs of format 1 lack the file, so theirs is worked out again from their data."""
     path = stage.folder / FILE
     listed = read_seen(path) if path.exists() else given(stage, stage.run.own_dataset(data))
     return joined([listed, *stage.played_on(data)])

@@ -8,6 +8,8 @@ Batch = Mapping[str, Any]  # Any of these types, for code that only passes a bat
 
 
 class RegionBatch(TypedDict):
+    """The regions of images: their gold boxes, or their detections."""
+
     boxes: Array  # [B, R, 4] corners, as fractions of the image
     present: Array  # [B, R] false at padding
     features: Array  # [B, R, size]
@@ -16,30 +18,42 @@ class RegionBatch(TypedDict):
 
 
 class QuestionBatch(RegionBatch):
+    """One question about each image, for VQA's objective "answer"."""
+
     question: Array  # [B, L]
     answer: NotRequired[Array]  # [B], which only a loss reads
 
 
 class AnswerBatch(QuestionBatch):
+    """One question about each target, for the Oracle's objective "answer"."""
+
     target: Array  # [B]
 
 
 class DialogueBatch(RegionBatch):
+    """A dialogue so far, for the Questioner's objective "guess"."""
+
     questions: Array  # [B, N, L]
     answers: Array  # [B, N]
     target: NotRequired[Array]  # [B], which only a loss reads
 
 
 class AskBatch(DialogueBatch):
+    """A dialogue so far and the question that followed, for the objective "ask"."""
+
     question: Array  # [B, L]
 
 
 class AttributesBatch(TypedDict):
+    """A finished dialogue's state, for the probe's objective "attributes"."""
+
     state: Array  # [B, D]
     labels: Array  # [B, attributes]
 
 
 class GuesserBatch(TypedDict):
+    """A dialogue as one text and its candidates, for the stand-alone guesser's "guess"."""
+
     tokens: Array  # [B, T] negative at padding
     target: Array  # [B]
     boxes: Array  # [B, C, 4]

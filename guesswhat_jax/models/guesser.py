@@ -18,6 +18,8 @@ CANDIDATE_PARTS = ("category", "glove", "visual", "spatial")
 
 @dataclasses.dataclass(frozen=True)
 class GuesserConfig:
+    """Everything that fixes a guesser's shape. Its encoder is built from this too."""
+
     encoder: Any  # A subclass of `DialogueEncoder`.
     options: Any  # All the config's `model` settings, frozen, with those of the encoder.
     candidates: tuple[str, ...]

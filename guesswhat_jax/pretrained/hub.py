@@ -21,6 +21,7 @@ class Loaded(NamedTuple):
     unused: Sequence[str] = ()  # The checkpoint's tensors that found no place.
 
     def under(self, module: str) -> "Loaded":
+        """Returns them by their paths in a model that holds theirs as `module`."""
         return self._replace(params={f"{module}.{name}": p for name, p in self.params.items()})
 
 

@@ -24,6 +24,7 @@ _PHOTOGRAPH_SIDE, _PHOTOGRAPH_BYTES = 400, 12_000_000  # Which keeps the whole u
 
 
 def assemble_report(results: Results, images: Path | None = None) -> Report:
+    """Returns the report on some results. `images` is a folder of the scenes' photographs."""
     evaluations, models = results.evaluations, list(results.stages.values())
     if not evaluations:
         raise UsageError("these runs ask for no evaluation: name one that they serve, too")

@@ -24,6 +24,7 @@ class Report:
     showcase: dict[str, Any] | None  # A game, with what other models make of it.
 
     def write(self, out: Path, stamp: str | None = None) -> None:
+        """Writes the page to `out`, and its tables and plots to a folder beside it."""
         contents = {f"{folder_beside(out)}/{name}": content for name, content in self.files()}
         contents[out.name] = self.as_html().encode()
         on_first_host(report_outputs(out).replace)(contents, stamp)
@@ -51,6 +52,7 @@ class Report:
 
 
 def report_outputs(out: Path) -> Outputs:
+    """Returns the files that belong to the report at `out`."""
 
     def recognise() -> list[str]:
         page = out.read_bytes().decode(errors="replace") if out.exists() else ""
@@ -64,6 +66,7 @@ def report_outputs(out: Path) -> Outputs:
 
 
 def folder_beside(out: Path) -> str:
+    """Returns the name of the folder for a report's tables and plots."""
     return f"{out.stem}_files"
 
 

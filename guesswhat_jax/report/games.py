@@ -11,6 +11,7 @@ from guesswhat_jax.api.request import Request
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.metrics.ensembles import uncertainties
 from guesswhat_jax.pages.pictures import drawable
+from guesswhat_jax.plugins import require_trusted
 from guesswhat_jax.report.sources import Evaluation
 from guesswhat_jax.runs.run import ANSWER_MODEL
 from guesswhat_jax.stages.stage import Stage, open_stage
@@ -76,5 +77,5 @@ def _believer(evaluation: Evaluation, runs: Sequence[Stage]) -> Agent:
     model, own = None, stage.folder / ANSWER_MODEL
     if "answer_model" in protocol:
         model = named("answer_model", [open_stage(own), *runs] if own.exists() else runs).folder
-    policy = protocol.get("decoding")
+    require_trusted(policy := protocol.get("decoding"), evaluation.folder)
     return Agent(stage, Request(play=True, policy=policy, answer_model=model))

@@ -50,22 +50,27 @@ _TDIUC = 538_868
 
 
 class PaperTable(NamedTuple):
+    """Its rows are by system. A cell that lacks its data is None."""
+
     title: str
     rows: dict[str, Row]
     differences: list[str]  # From the paper's own runs, a sentence for each.
 
     @property
     def official(self) -> bool:
+        """Whether the data is the paper's, so that its figures stand beside these."""
         return any(system.endswith("published") for system in self.rows)
 
     @property
     def numbers(self) -> dict[str, Row]:
+        """The rows without their intervals."""
         return {s: {c: getattr(x, "value", x) for c, x in r.items()} for s, r in self.rows.items()}
 
 
 def paper_tables(
     scores: Mapping[str, Any], stages: Mapping[str, Stage], study: Study
 ) -> list[PaperTable]:
+    """Fills the tables from each stage's metrics, by evaluation."""
 
     def cell(score: Mapping[str, Any] | None, key: str = "accuracy") -> Estimate | None:
         return Estimate.of(score, key) if score else None

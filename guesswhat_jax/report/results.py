@@ -21,23 +21,29 @@ _PAIRED = "On the same games and targets, in points. The interval ignores variat
 
 @dataclasses.dataclass(frozen=True)
 class Results:
+    """The evaluations of some runs, which `stages` has by name."""
+
     stages: Mapping[str, Stage]
     evaluations: Sequence[Evaluation]
     study: Study
 
     @property
     def description(self) -> str:
+        """Says what data every figure is of."""
         regions = " / ".join(sorted({s.run.record["regions"] for s in self.stages.values()}))
         scripted = "The dialogues are scripted, so no figure can be compared with the papers'. "
         return f"{scripted * self.study.scripted}Regions: {regions}. Brackets hold 95% intervals."
 
     @functools.cached_property
     def tests(self) -> dict[str, Evaluation]:
+        """Each run's first evaluation on the dialogues of its test split."""
         read = [each for each in self.evaluations if each.reads_test]
         return {each.name: next(e for e in read if e.name == each.name) for each in read}
 
     @functools.cached_property
     def gains(self) -> list[tuple[Evaluation, Evaluation]]:
+        """Each run's main evaluation with that of each stage that it is compared with, and then
+        each short game of information gain with the greedy one."""
         found = {(each.stage.folder, each.folder.name): each for each in self.evaluations}
         wanted = [
             (each, (each.stage.folder.parent / other, each.folder.name))
@@ -54,6 +60,7 @@ class Results:
 
     @functools.cached_property
     def ensembles(self) -> dict[str, list[str]]:
+        """The names of the ensembles, under the experiment's titles, and any others together."""
         names = [name for name, test in self.tests.items() if "ensemble" in test.metrics]
         titled = {t: [n for n in each if n in names] for t, each in self.study.tables.items()}
         others = [name for name in names if not any(name in each for each in titled.values())]
@@ -70,6 +77,7 @@ class Results:
         return paper_tables(scores, self.stages, self.study)
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the scores and comparisons that an experiment keeps in results.json."""
         scores = defaultdict[str, dict](dict)
         for each in self.evaluations:
             scores[each.name][each.folder.name] = each.metrics
@@ -80,11 +88,13 @@ class Results:
         return {
             "scores": dict(scores),
             "gameplay_gains": [gain for each, gain in between if each.played],
+            "test_gains": [gain for each, gain in between if not each.played],
             "policy_gains": {a.name: gain for a, b, gain in gains if a.name == b.name},
             "tables": self.ensembles,
         }
 
     def score_table(self) -> Table:
+        """Returns every headline score, with what must be said beside it."""
         header = ("run", "evaluation", "task", "score", "chance", "baseline", "count", "perplexity",
                   "data", "fingerprint")  # fmt: skip
         notes = [
@@ -99,9 +109,11 @@ class Results:
         return self._table("Scores", header, rows, " ".join(notes))
 
     def gain_table(self) -> Table:
+        """Returns the comparisons that the stages' configs ask for."""
         return self._paired("Gains", self.gains)
 
     def paired_table(self) -> Table:
+        """Returns all the comparisons that the evaluations allow."""
         alike = defaultdict[object, list[Evaluation]](list)
         for each in filter(lambda each: each.guessed, self.evaluations):
             turns = each.protocol["max_turns"] if each.played else None
@@ -115,18 +127,21 @@ class Results:
         return self._paired("Paired comparisons", pairs)
 
     def dialogue_table(self) -> Table:
+        """Returns the quality of the dialogues that were played."""
         rows = [_dialogue_row(each) for each in self.evaluations if each.played]
         rules = "run", "evaluation", "policy", "turn limit"
         header = *rules, "mean turns", "games with a repeat, %", "absent objects, %"
         return self._table("Played dialogues", header, rows)
 
     def ensemble_tables(self) -> Iterator[Table]:
+        """Yields the ensembles paper's tables."""
         scores = "run", "members' mean", "their deviation", "ensemble"
         header = *scores, "kappa", "data uncertainty", "model uncertainty"
         for title, names in self.ensembles.items():
             yield self._table(title, header, [_ensemble_row(self.tests[name]) for name in names])
 
     def spiel_tables(self) -> Iterator[Table]:
+        """Yields the SPIEL paper's tables. One that lacks its data has no rows."""
         for paper in self.paper:
             rows = paper.rows.values()
             columns = [c for c in next(iter(rows), {}) if any(row[c] is not None for row in rows)]
@@ -143,6 +158,7 @@ class Results:
         return self._table(title, ("evaluation", "over", "gain", "games"), rows, _PAIRED)
 
     def _table(self, title: str, header: Sequence[str], rows: Sequence, note: str = "") -> Table:
+        """Tables leave a report as files, and must still say that their data is scripted."""
         note += " Scripted dialogues." * self.study.scripted
         return Table(title, header, rows, note.strip())
 

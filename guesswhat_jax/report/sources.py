@@ -28,6 +28,8 @@ RESULTS = "results.json"
 
 
 class Study(NamedTuple):
+    """What an experiment says of its runs."""
+
     scripted: bool
     tables: Mapping[str, Sequence[str]]  # The ensembles to show under each title.
     systems: Mapping[str, Sequence[str]]  # The stages of each row of the SPIEL paper's tables.
@@ -35,6 +37,7 @@ class Study(NamedTuple):
 
     @classmethod
     def of(cls, stages: Mapping[str, Stage]) -> "Study":
+        """Reads it from the experiments that the runs are stages of, if they are."""
         runs = [stage.run for stage in stages.values()]
         stored = ((run, json_with(run.folder.parent / RESULTS, "data")) for run in runs)
         studies = [r if r and r["data"] == run.record["data"] else {} for run, r in stored]
@@ -48,6 +51,8 @@ class Study(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Evaluation:
+    """A folder that `eval` wrote for a run."""
+
     name: str  # The run's.
     stage: Stage
     folder: Path
@@ -70,11 +75,13 @@ class Evaluation:
 
     @functools.cached_property
     def hits(self) -> np.ndarray:
+        """Whether each prediction was right. It is empty if the predictions do not say."""
         said, true = ("guess_id", "target_id") if self.guessed else ("predicted", "answer")
         return np.array([row[said] == row[true] for row in self.predictions if said in row])
 
     @functools.cached_property
     def examples(self) -> tuple[object, ...]:
+        """What each prediction is about. Evaluations that agree in this can be paired."""
         return tuple(tuple(map(r.get, ("game_id", "target_id", "turn"))) for r in self.predictions)
 
     @property
@@ -121,6 +128,7 @@ def open_runs(folders: Sequence[Path]) -> dict[str, Stage]:
 
 
 def stored_evaluations(stages: Mapping[str, Stage], given: Sequence[Path]) -> dict[str, list[Path]]:
+    """Returns each run's current evaluations: its experiment's own, and the `given` ones."""
     found = {}
     for name, run in ((name, stage.run) for name, stage in stages.items()):
         beside = (run.folder.parent / "evaluations" / run.folder.name).glob(f"*/{METRICS}")
@@ -136,6 +144,7 @@ def stored_evaluations(stages: Mapping[str, Stage], given: Sequence[Path]) -> di
 
 
 def read_rows(path: Path, most: int | None = None) -> list[dict[str, Any]]:
+    """Reads a file of JSON lines, or only its first ones."""
     return [files.parse_json(path, text, n) for n, text in islice(files.read_lines(path), most)]
 
 

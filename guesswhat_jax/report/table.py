@@ -16,6 +16,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, score: Mapping[str, Any], key: str = "accuracy") -> "Estimate":
+        """Takes it from a dict of metrics."""
         return cls(score[key], score["interval"])
 
     def __str__(self) -> str:
@@ -49,11 +50,13 @@ class Table:
     note: str = ""
 
     def without(self, *columns: str) -> "Table":
+        """Returns the table with its other columns."""
         kept = [name not in columns for name in self.header]
         header, *rows = (list(compress(row, kept)) for row in (self.header, *self.rows))
         return Table(self.title, list(map(str, header)), rows, self.note)
 
     def as_text(self) -> str:
+        """Returns aligned columns, for a terminal."""
         rows = [[printable(shown(cell)) for cell in row] for row in (self.header, *self.rows)]
         sides = ["<" if isinstance(cell, str) else ">" for cell in self.rows[0]]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -62,12 +65,13 @@ class Table:
         return "\n".join([self.title, *lines, *textwrap.wrap(printable(self.note), 100)])
 
     def as_markdown(self) -> str:
+        """Returns a section of a page."""
         if not self.rows:
             return f"## {self.title}\n\nIts data was not given.\n"
-        cells = (map(printable, map(shown, row)) for row in (self.header, *self.rows))
+        cells = (map(_unmarked, map(shown, row)) for row in (self.header, *self.rows))
         header, *rows = (f"| {' | '.join(row)} |" for row in cells)
         rule = "|---" * len(self.header) + "|"
-        return "\n".join([f"## {self.title}\n", header, rule, *rows, f"\n{printable(self.note)}\n"])
+        return "\n".join([f"## {self.title}\n", header, rule, *rows, f"\n{_unmarked(self.note)}\n"])
 
     def as_csv(self) -> str:
         """An estimate takes three columns, and numbers keep all their digits."""
@@ -104,6 +108,7 @@ def shown(cell: Cell) -> str:
 
 
 def printable(text: str) -> str:
+    """Returns the text without any character that would control a terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -126,3 +131,7 @@ def _inert(text: str) -> str:
 
 def _escaped(text: str) -> str:
     return text.translate(str.maketrans(_LATEX))
+
+
+def _unmarked(text: str) -> str:
+    return re.sub(r"[\\`*<>|\[\]&]|\b_|_\b", r"\\\g<0>", printable(text))

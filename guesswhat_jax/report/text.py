@@ -8,6 +8,7 @@ from guesswhat_jax.report.table import printable
 
 
 def describe(results: Results, with_paper_tables: bool, game: dict[str, Any] | None) -> str:
+    """Returns an experiment's main tables, and one `game` that was played."""
     tables = [results.score_table().without("task", "fingerprint"), results.gain_table()]
     tables += [*(results.spiel_tables() if with_paper_tables else ()), *results.ensemble_tables()]
     parts = [results.description, *(table.as_text() for table in tables if table.rows)]

@@ -16,6 +16,7 @@ _FILES = (CONFIG, TOKENIZER, RECORD)
 
 
 def oracle_folder(config: ConfigDict) -> Path | None:
+    """Returns the Oracle that a new run is to play with, if it has one."""
     inherited = location(config.init.run) / ORACLE
     if config.oracle:
         return location(config.oracle)
@@ -23,6 +24,7 @@ def oracle_folder(config: ConfigDict) -> Path | None:
 
 
 def require_room(run: Run, is_new: bool) -> None:
+    """Refuses a folder in which the copies would overwrite something else."""
     for place, source in _to_replace(run, is_new).items():
         if source and place.exists() and not _is_only_a_copy(place):
             raise UsageError(f"{place} holds more than a run's copy, and would be overwritten")

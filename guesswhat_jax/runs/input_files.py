@@ -10,6 +10,8 @@ from input_pipeline.storage import files
 
 
 def checksums(key: str, setting: Setting, value: Any) -> dict[str, Any]:
+    """Returns one setting's entries for a run's record. Weights that are not here have none,
+    since they may be a hub name, or be gone."""
     if setting.role is Role.WEIGHTS and value and Path(value).exists():
         return {f"the content of {key}": _checksum(Path(value), "[!.]*")}
     if setting.role is not Role.DATA:

@@ -22,12 +22,14 @@ def round_path(run: Run, number: int, suffix: str = ".npz") -> Path:
 
 
 def seen_in(scenes: Sequence[Scene], played: Experience) -> Seen:
+    """Lists the images and targets of a round that was played on `scenes`."""
     return targets_of(zip((scenes[n] for n in played.scenes), played.targets.tolist(), strict=True))
 
 
 def write_round(
     run: Run, number: int, played: Experience, weights: int, scenes: Sequence[Scene]
 ) -> None:
+    """Stores a round's games, with a checksum of the `weights` that played them."""
     write_seen(round_path(run, number, SEEN), seen_in(scenes, played))
     player = {"run": np.array(run.record["id"]), "weights": np.array(weights)}
     with files.replacing(round_path(run, number)) as partial:

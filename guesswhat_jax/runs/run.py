@@ -124,6 +124,7 @@ class Run:
                     )
 
     def best_params(self, task: Architecture, devices: Devices) -> Params:
+        """Loads each member's best parameters, which must be those of `task`'s model."""
         _ = self.identity  # Checks whose weights they are, and names them while they are there.
         groups = []
         for folder, seeds in self.groups.items():
@@ -143,11 +144,13 @@ class Run:
                 raise UsageError(f"{other.folder} and {self.folder} differ in their {key}")
 
     def places(self, key: str) -> list[Path]:
+        """Returns where a file that the config names may be: beside the run, or where it was."""
         relative = self.record["paths_from_here"].get(key)
         beside = [resolved(self.folder / relative)] if relative else []
         return [*beside, location(self.config[key])]
 
     def own_dataset(self, folder: Path | None) -> Dataset:
+        """Returns the data that it trained on, which may have moved to `folder`."""
         is_it = folder and Dataset(folder).fingerprint == self.record["data"]
         return self.dataset(folder if is_it else None)
 

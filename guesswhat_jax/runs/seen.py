@@ -13,10 +13,12 @@ Seen = dict[ImageName, set[str]]
 
 
 def targets_of(games: Iterable[tuple[Scene, int]]) -> Seen:
+    """Lists some games, each given as its scene and the place of its target."""
     return joined({scene.image: {scene.objects[target].id}} for scene, target in games)
 
 
 def joined(parts: Iterable[Seen]) -> Seen:
+    """Returns all that any of the lists holds."""
     seen: Seen = {}
     for name, ids in chain.from_iterable(part.items() for part in parts):
         seen.setdefault(name, set()).update(ids)
@@ -24,8 +26,10 @@ def joined(parts: Iterable[Seen]) -> Seen:
 
 
 def write_seen(path: Path, seen: Seen) -> None:
+    """Stores a list in a run's folder."""
     files.write_json_lines(path, [[(name, sorted(ids)) for name, ids in seen.items()]])
 
 
 def read_seen(path: Path) -> Seen:
+    """Reads what `write_seen` stored."""
     return {stored_name(name): set(ids) for name, ids in files.read_json(path)}

@@ -36,10 +36,12 @@ def is_an_experiments(folder: Path) -> bool:
 
 
 def file_names(play: bool, more: Sequence[str] = ()) -> list[str]:
+    """Returns the names that an evaluation will write."""
     return [PREDICTIONS, *[PLAYED] * play, *more, METRICS]
 
 
 def file_contents(metrics: dict[str, Any], scored: Scored) -> dict[str, bytes]:
+    """Returns them by name, with the metrics last, since they vouch for the rest."""
     lines = {PREDICTIONS: scored.predictions, **scored.files}
     contents = {name: files.as_json_lines(rows) for name, rows in lines.items()}
     return contents | {METRICS: files.as_json(metrics)}

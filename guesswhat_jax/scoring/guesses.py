@@ -19,6 +19,7 @@ from input_pipeline.scripted.lexicon import coco_supercategories
 def score_guesses(
     games: Sequence[Game], log_probabilities: np.ndarray, tied_before: np.ndarray | bool = False
 ) -> Scored:
+    """Scores [games, members, candidates]. An ensemble guesses by its members' mean."""
     members = np.exp(log_probabilities)
     ties = int((tied(members.mean(1)) | tied_before).sum())
     metrics = {"task": "guesser", **analyse(games, log_probabilities), "ties": ties}
@@ -32,6 +33,7 @@ def score_played(
     labels: Sequence[str],
     tied_before: np.ndarray | bool = False,
 ) -> Scored:
+    """Scores the dialogues that were `spoken` on some games. The Questioner knows `labels`."""
     guesses = np.exp(log_probabilities).mean(1).argmax(1).tolist()
     finished = [game.ended_by(guess) for game, guess in zip(spoken, guesses, strict=True)]
     scored = score_guesses(games, log_probabilities, tied_before)

@@ -21,6 +21,7 @@ _Item = TypeVar("_Item")
 def choose_games(
     run: Run, request: Request, most_turns: int | None = None
 ) -> tuple[list[Game], Path, dict[str, Any]]:
+    """Returns the games, the file or folder that they are from, and their part of the protocol."""
     if request.labels:
         raise UsageError("--labels goes with a VQA or probe run")
     if request.games:
@@ -45,6 +46,7 @@ def choose_games(
 
 
 def sample(items: Sequence[_Item], count: int | None, seed: int) -> list[_Item]:
+    """Returns `count` of the items in their original order, or all of them if it is None."""
     return [items[i] for i in np.sort(np.random.default_rng(seed).permutation(len(items))[:count])]
 
 

@@ -9,6 +9,8 @@ from input_pipeline.records import Game
 
 
 class Scored(NamedTuple):
+    """`metrics` and `protocol` go to metrics.json, and `predictions` to predictions.jsonl."""
+
     metrics: dict[str, Any]
     predictions: list[dict[str, Any]]
     protocol: Mapping[str, Any] = {}
@@ -19,6 +21,7 @@ class Scored(NamedTuple):
 def classification(
     objective: str, log_probabilities: np.ndarray, labels: np.ndarray
 ) -> dict[str, np.ndarray]:
+    """Returns each member's accuracy and loss, from [examples, members, classes]."""
     chosen = log_probabilities[np.arange(len(labels)), :, labels]
     return {
         "accuracy": 100 * (log_probabilities.argmax(2) == labels[:, None]).mean(0),
@@ -27,4 +30,5 @@ def classification(
 
 
 def rounded(probabilities: np.ndarray) -> list[float]:
+    """Keeps the digits that float32 has."""
     return [float(f"{probability:.8g}") for probability in probabilities.tolist()]

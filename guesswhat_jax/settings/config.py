@@ -12,6 +12,7 @@ from guesswhat_jax.settings.setting import Setting, Settings, declared
 
 
 def add_missing(config: ConfigDict, settings: Settings) -> ConfigDict:
+    """Gives `config` the default of each setting that it lacks, and returns it."""
     with config.unlocked():
         for key, setting in declared(settings).items():
             *branches, name = key.split(".")
@@ -26,6 +27,7 @@ def add_missing(config: ConfigDict, settings: Settings) -> ConfigDict:
 
 
 def check(values: Mapping[str, Any], settings: Settings) -> None:
+    """Refuses an unknown key, and a value that its setting may not take."""
     known = declared(settings)
     for key, value in values.items():
         if key not in known:
@@ -34,12 +36,14 @@ def check(values: Mapping[str, Any], settings: Settings) -> None:
 
 
 def unknown_key(key: str, known: Iterable[str]) -> UsageError:
+    """The error for it, with the likeliest known key."""
     close = [n for n in known if n.endswith(f".{key}")] or difflib.get_close_matches(key, known)
     hint = f": did you mean '{close[0]}'?" if close else ""
     return UsageError(f"unknown config key '{key}'{hint}")
 
 
 def own_copy(config: ConfigDict) -> ConfigDict:
+    """Returns a config that can be changed without changing the caller's."""
     return config.copy_and_resolve_references()
 
 
@@ -52,6 +56,7 @@ def following(shared: ConfigDict) -> ConfigDict:
 
 
 def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the values by dotted key, as JSON would hold them."""
 
     def leaves(prefix: str, branch: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         for key, value in branch.items():

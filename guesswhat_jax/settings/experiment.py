@@ -35,6 +35,11 @@ _BY_SOURCE: dict[str, Settings] = {
 
 
 def experiment_config(source: str, **stages: ConfigDict) -> ConfigDict:
+    """Returns an experiment whose games come from `source`: "data", "scenes" or "built_in".
+
+    Stages run in the order given. A setting that names a run, such as `init.run`, may name an
+    earlier stage. A stage that lacks a required input, such as VQA's questions, is skipped.
+    """
     config = ConfigDict({"task": "experiment", "source": source, "stages": (*stages,)})
     config.tables = {}  # Titles, and the ensembles to show under each. Empty: one of all.
     add_missing(config, {**_COMMON, **_BY_SOURCE[source]})
@@ -45,10 +50,12 @@ def experiment_config(source: str, **stages: ConfigDict) -> ConfigDict:
 
 
 def stage_names(config: ConfigDict) -> list[str]:
+    """Returns all the stages that an experiment describes, whether they are to run or not."""
     return [n for n, value in config.items() if isinstance(value, ConfigDict) and "task" in value]
 
 
 def checked_stages(config: ConfigDict) -> dict[str, ConfigDict]:
+    """Checks a whole experiment before any work, and returns copies of the stages that run."""
     if config.get("task") != "experiment":
         raise UsageError("this config is one stage: run it with `guesswhat train`")
     for name in set(config.stages) - set(names := stage_names(config)):

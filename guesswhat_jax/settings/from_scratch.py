@@ -10,6 +10,7 @@ _BRIEF = {"warmup": 0.05, "beta2": 0.98, "patience": 0}
 
 
 def small_experiment(source: str, size: str, *more: str) -> ConfigDict:
+    """Returns an Oracle, an answer model, a Questioner, SPIEL, `more` stages and an ensemble."""
     stages = {task: stage_config(task) for task in ("oracle", "questioner", "spiel", *more)}
     for stage in stages.values():
         stage.model.size, stage.inference_batch_size = size, 64

@@ -9,6 +9,8 @@ from guesswhat_jax.errors import UsageError
 
 
 class Role(enum.Enum):
+    """What a resumed run does about a setting."""
+
     FIXED = "It may not change."
     CODE = "It names a class, which is imported only with consent. It may not change."
     WEIGHTS = "It is a hub name or a path. Neither it nor its files may change."
@@ -22,6 +24,8 @@ class Role(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
+    """`default` is a value, or a type for a setting that is unset until it is given or resolved."""
+
     default: Any
     role: Role = Role.FIXED
     choices: tuple[Any, ...] = ()
@@ -36,11 +40,15 @@ class Setting:
 
     @property
     def value(self) -> Any:
+        """The default, or None if it is unset."""
         return None if isinstance(self.default, type) else self.default
 
     def check(self, key: str, value: Any) -> None:
+        """Refuses a value that this setting may not take."""
         if self.choices and value not in (*self.choices, self.value):
             raise UsageError(f"{key} is {value!r}, but must be one of {self.choices}")
+        if value is None and self.value is not None:
+            raise UsageError(f"{key} cannot be unset")
         if type(value) not in (int, float):
             return
         most = min(self.most, 2**31 - 1) if type(value) is int else self.most
@@ -55,20 +63,25 @@ Settings = dict[str, Any]  # By dotted key: a `Setting`, or just a default.
 
 
 def declared(settings: Settings) -> dict[str, Setting]:
+    """Returns them with a `Setting` around each plain default."""
     return {key: s if isinstance(s, Setting) else Setting(s) for key, s in settings.items()}
 
 
 def positive(default: Any, **more: Any) -> Setting:
+    """A number above 0."""
     return Setting(default, above=0, **more)
 
 
 def share(default: Any) -> Setting:
+    """A number from 0 to 1."""
     return Setting(default, least=0, most=1)
 
 
 def one_of(*choices: str) -> Setting:
+    """One of some words. The first is the default."""
     return Setting(choices[0], choices=choices)
 
 
 def path(role: Role = Role.DATA, **more: Any) -> Setting:
+    """A file or folder, empty by default."""
     return Setting("", role, **more)

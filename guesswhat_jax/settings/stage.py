@@ -66,10 +66,12 @@ COMMON: Settings = {
 
 
 def stage_config(task: str) -> ConfigDict:
+    """Returns the defaults of a stage, given its built-in name or its import path."""
     return add_missing(ConfigDict({"task": task}), STAGES.find(task).settings).lock()
 
 
 def checked_copy(config: ConfigDict) -> ConfigDict:
+    """Returns a stage's config with the defaults that it lacked, or refuses it."""
     if config.get("task") == "experiment":
         raise UsageError("this config is an experiment: run it with `guesswhat experiment`")
     stage = STAGES.find(config.get("task"))

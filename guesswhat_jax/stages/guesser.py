@@ -40,6 +40,8 @@ _OF_ENCODERS = {k: s for name in ENCODERS.built_in for k, s in ENCODERS.find(nam
 
 
 class GuesserStage(Stage):
+    """Learns which candidate a whole dialogue is about."""
+
     settings = Stage.settings | {
         **_OF_ENCODERS,
         "members": positive(5),

@@ -23,6 +23,8 @@ from input_pipeline.records import ANSWERS, Game, written_id
 
 
 class OracleStage(VlpStage):
+    """Learns from each question of the successful games."""
+
     settings = VlpStage.settings | {
         "evaluations": Setting(("test", "held_out_phrasings"), Role.FREE)
     }
@@ -41,6 +43,7 @@ class OracleStage(VlpStage):
     def answer_probabilities(
         self, oracle: Predictor, regions: SceneRegions, games: Sequence[Game], asked: Sequence[str]
     ) -> np.ndarray:
+        """Returns [G, 3] for one question in words about each game's target."""
         tokens, _ = self.run.tokenizer.encode(asked, self.model.max_question_tokens)
         targets = np.array([game.target for game in games], np.int32)
         answerer = OracleAnswerer(oracle, regions.candidates, regions.rows(games), targets)

@@ -29,6 +29,8 @@ from input_pipeline.records import Game, written_id
 
 
 class ProbeStage(VlpStage):
+    """Learns one linear layer on a frozen encoder."""
+
     settings = VlpStage.settings | {
         "model.size": SIZE_OF_INIT_RUN,
         # CompGuessWhat?!'s folder, or a JSON file of attributes by category.
@@ -97,6 +99,7 @@ class ProbeStage(VlpStage):
         return {f"probe, {name}": (s["f1"], s["interval"]) for name, s in metrics["sets"].items()}
 
     def attributes_of(self, game: Game) -> list[str]:
+        """Returns the likely attributes of the target, from one dialogue."""
         predictor, encoded = self.predictor(), self.encode([game], self.run.regions(), self.folder)
         examples = _examples(predict(predictor, "state", encoded.guessing())[:, 0], 0)
         return self._likely(np.exp(predict(predictor, "attributes", examples)[0, 0]))
@@ -131,6 +134,7 @@ class _LabelledGames:
 
 
 def _examples(states: np.ndarray, labels: np.ndarray | int) -> Examples:
+    """A number in the place of `labels` stands for that many false ones."""
     known = np.zeros((len(states), labels), bool) if isinstance(labels, int) else labels
     ones = np.ones(len(states), int)
     return Examples(ones, ones, lambda n, _: AttributesBatch(state=states[n], labels=known[n]))

@@ -41,6 +41,8 @@ _EVALUATIONS = ("test", "held_out_phrasings", "files", "new_games", "new_objects
 
 
 class QuestionerStage(VlpStage):
+    """Learns to guess from whole dialogues, and to ask from each of their turns."""
+
     settings = VlpStage.settings | {
         "oracle": path(Role.RUN),  # The run that it plays with. If empty: init.run's.
         "answer_model": path(Role.COMPANION),  # An Oracle of another seed, to foresee answers.
@@ -73,6 +75,7 @@ class QuestionerStage(VlpStage):
 
     @property
     def plays_in_training(self) -> bool:
+        """Whether it cannot be trained without an Oracle."""
         return self.config.train.select_on == "gameplay"
 
     def check_folder(self, is_new: bool) -> None:
@@ -142,13 +145,16 @@ class QuestionerStage(VlpStage):
             yield "The generator's loss is at every position, not at randomly masked ones."
 
     def oracle(self, folder: Path | None = None) -> OracleStage:
+        """Returns the Oracle that it plays with, or else the one in `folder`."""
         return self._companion(ORACLE, "an Oracle", folder)
 
     @functools.cached_property
     def opponent(self) -> Predictor:
+        """Its Oracle in the training precision, to play with while it trains."""
         return self.oracle().predictor().in_precision(self.config.train.precision)
 
     def answer_model(self, folder: Path | None = None, opponent: Path | None = None) -> OracleStage:
+        """Returns the Oracle with which it foresees answers: never its opponent in disguise."""
         model = self._companion(ANSWER_MODEL, "an answer model", folder)
         oracle = self.oracle(opponent)
         if set(chain(*model.run.groups.values())) & set(chain(*oracle.run.groups.values())):
@@ -161,6 +167,7 @@ class QuestionerStage(VlpStage):
     def policy(
         self, request: Request, predictor: Callable[[Stage], Predictor]
     ) -> tuple[Policy, dict[str, Any]]:
+        """Returns the policy that `request` names, and what the protocol must say of it."""
         kind = POLICIES.find(name := request.policy or "greedy")
         flags = {key: getattr(request, key) for key in kind.settings}
         check(flags, kind.settings)
@@ -171,6 +178,7 @@ class QuestionerStage(VlpStage):
         return kind(predictor(self), answer_model, self.run.tokenizer, **flags), rules
 
     def turn_limit(self, request: Request) -> int:
+        """Returns the most questions that it may ask in a game."""
         if request.max_turns is not None and not 0 <= request.max_turns <= self.model.max_turns:
             raise UsageError(f"--max_turns must be from 0 to this model's {self.model.max_turns}")
         return self.config.max_turns if request.max_turns is None else request.max_turns

@@ -84,6 +84,7 @@ class SpielStage(QuestionerStage):
         return math.ceil(self.run.best_steps[self.folder] / self.config.train.validate_every)
 
     def played_on(self, data: Path | None) -> list[Seen]:
+        """Rounds of format 1 have no list, so theirs is worked out again from the data."""
         scenes = functools.cache(lambda: playable_scenes(self.run, self.run.own_dataset(data))[0])
         return [
             read_seen(listed)
@@ -94,6 +95,8 @@ class SpielStage(QuestionerStage):
 
     @classmethod
     def control(cls, config: ConfigDict, trained: Run | None = None) -> ConfigDict:
+        """Returns `config` without self-play: the same start, rates and selection, and once its
+        run is `trained` the same steps."""
         control = stage_config("questioner")
         control.update({k: v for k, v in config.to_dict().items() if k in control and k != "task"})
         control.update(answer_model="", evaluations=("new_games",), compared_with=())
@@ -107,6 +110,8 @@ class SpielStage(QuestionerStage):
 
 
 class SelfPlay:
+    """Each round writes one file of games, and the guesser's buffer is derived from those files."""
+
     def __init__(self, stage: SpielStage, dataset: Dataset, gold: Mapping[str, Examples]) -> None:
         self._stage, run, config = stage, stage.run, stage.config
         self._epoch, self._cap = stage.epoch(gold), len(gold["guess"])
@@ -124,6 +129,7 @@ class SelfPlay:
         self._guess_shapes = [*plan_objective(config, gold["guess"]).shapes, largest]
 
     def steps(self, seeds: range, start: int, stop: int, params: Params) -> Steps:
+        """Returns the batches of a round, or of what is left of it."""
         config = self._stage.config
         earlier, done = divmod(start, config.train.validate_every)
         if not done:  # Later in a round, the weights that played it are gone.
@@ -137,12 +143,14 @@ class SelfPlay:
         return training_steps(config, objectives, (earlier + 1,), seeds, done, done + stop - start)
 
     def play_round(self, number: int, params: Params) -> None:
+        """Plays and stores a round, unless these very weights have played it before."""
         run, weights = self._stage.run, int(sum_of_bits(params))
         if hosts.anyone(not rounds.was_played_with(run, number, weights)):
             played = self._play(number, params)
             hosts.on_first_host(rounds.write_round)(run, number, played, weights, self.scenes)
 
     def guesser_examples(self, number: int) -> Examples:
+        """Returns the buffer that is selected from round `number` and all before it."""
         run = self._stage.run
         read = functools.partial(rounds.read_round, run)
         kept, passed_over = transmit(map(read, range(number, 0, -1)), self._cap)

@@ -14,7 +14,7 @@ from guesswhat_jax.api.request import Request
 from guesswhat_jax.batches.prediction import predict
 from guesswhat_jax.batches.training_data import Scores, TrainingData, plan_objective, training_steps
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.plugins import STAGES
+from guesswhat_jax.plugins import STAGES, require_trusted
 from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.runs.input_files import checksums
 from guesswhat_jax.runs.run import Run
@@ -22,7 +22,7 @@ from guesswhat_jax.runs.seen import Seen, targets_of
 from guesswhat_jax.scoring.protocol import choose_games, sample
 from guesswhat_jax.scoring.scored import Scored
 from guesswhat_jax.settings.config import add_missing
-from guesswhat_jax.settings.setting import Setting, Settings, declared
+from guesswhat_jax.settings.setting import Role, Setting, Settings, declared
 from guesswhat_jax.settings.stage import COMMON
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
@@ -36,14 +36,27 @@ from input_pipeline.records import Game
 
 
 def open_stage(folder: Path) -> "Stage":
+    """Opens a stored run as its stage. It imports no outside code that the user has not."""
     run = Run.open(folder)
+    require_trusted(run.config.task, folder)
     stage = STAGES.find(run.config.task)
     settings = declared(stage.settings)
     add_missing(run.config, settings | {k: s.was for k, s in settings.items() if s.was is not None})
+    for key, setting in settings.items():
+        if setting.role is Role.CODE:
+            require_trusted(run.config[key], folder)
+    add_missing(run.config, stage.settings_of(run.config))
     return stage(run)
 
 
 class Stage:
+    """An instance belongs to one run. The class methods serve before there is one.
+
+    A subclass must write the methods that raise NotImplementedError. It then learns from a
+    dataset's successful games. To learn from other data, it overrides `training_data` and
+    `evaluate` as well.
+    """
+
     settings: ClassVar[Settings] = COMMON
     family: ClassVar[str] = ""  # A run can start from any run of its family,
     free_to_differ: ClassVar[tuple[str, ...]] = ()  # if only these model settings differ.
@@ -53,8 +66,11 @@ class Stage:
     def __init__(self, run: Run) -> None:
         self.run, self.config, self.folder = run, run.config, run.folder
 
+    # Its settings, and the record of a new run.
+
     @classmethod
     def settings_of(cls, config: ConfigDict) -> dict[str, Setting]:
+        """Returns its settings, with those of any class that the config names."""
         return declared(cls.settings)
 
     @classmethod
@@ -63,12 +79,14 @@ class Stage:
 
     @classmethod
     def check_inputs(cls, config: ConfigDict) -> None:
+        """Refuses a config that lacks what training needs, and a dry run does not."""
         for key, setting in cls.settings_of(config).items():
             if setting.required and not config[key]:
                 raise UsageError(f"a {config.task} stage needs --config.{key}=PATH")
 
     @classmethod
     def resolve(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
+        """Fills in what was left unset. `origin` is the run that it starts or resumes from."""
         if origin and STAGES.find(origin.task).family != cls.family:
             raise UsageError(f"a {config.task} cannot start from the run of a {origin.task}")
         if config.train.precision == "auto":
@@ -82,6 +100,7 @@ class Stage:
 
     @classmethod
     def new_tokenizer(cls, config: ConfigDict, dataset: Dataset) -> Any:
+        """Returns the vocabulary of a run that inherits none: `WordPiece` or `Words`."""
         raise NotImplementedError
 
     @classmethod
@@ -91,6 +110,7 @@ class Stage:
 
     @classmethod
     def label_vectors(cls, config: ConfigDict, labels: list[str]) -> np.ndarray | None:
+        """Returns a vector for each label, if the run is to keep some."""
         return None
 
     def check_folder(self, is_new: bool) -> None:
@@ -99,41 +119,55 @@ class Stage:
     def write_folder(self, is_new: bool) -> None:
         """Writes any files of its own, before the first step."""
 
+    # Its model.
+
     def build_task(self, training: bool) -> Any:
+        """Returns its `Task`. Unless it is for `training`, it is in float32 and has no noise."""
         raise NotImplementedError
 
     def pretrained(self) -> Loaded:
+        """Returns the published weights that it starts from."""
         return Loaded({})
 
     def inherited(self, origin: "Stage") -> dict[str, np.ndarray]:
+        """Returns what it takes from `init.run`: the first member's encoder, and perhaps heads."""
         prefix = "" if self.run.record["starts_trained"] else "encoder."
         members = origin.predictor().params
         return {name: np.asarray(p)[0] for name, p in members.items() if name.startswith(prefix)}
 
     @functools.cached_property
     def task(self) -> Any:
+        """Its task as it is evaluated."""
         return self.build_task(training=False)
 
     def predictor(self, batch_size: int | None = None) -> Predictor:
+        """Returns its model with each member's best parameters, in exact float32."""
         devices, size = Devices(), batch_size or self.config.inference_batch_size
         return Predictor(self.task, self.run.best_params(self.task, devices), devices, size)
 
     def training_predictor(self, params: Params) -> Predictor:
+        """Returns its model in the training precision, each member on the devices that train it."""
         devices = Devices(self.config.mesh.members)
         whole = jax.device_put(params, devices.sharding("members"))
         predictor = Predictor(self.task, whole, devices, self.config.inference_batch_size)
         return predictor.in_precision(self.config.train.precision)
 
+    # Its examples.
+
     def encode(self, games: Sequence[Game], source: RegionSource, origin: Path) -> Any:
+        """Returns games as arrays, for the next three methods. Errors name their `origin`."""
         raise NotImplementedError
 
     def examples(self, games: Any) -> dict[str, Examples]:
+        """Returns the training examples of each objective."""
         raise NotImplementedError
 
     def validate(self, predictor: Predictor, games: Any) -> Scores:
+        """Returns each member's "accuracy" and any "..._loss", or else a "score" to maximise."""
         raise NotImplementedError
 
     def score(self, predictor: Predictor, games: Any) -> Scored:
+        """Returns the metrics and predictions of `guesswhat eval`."""
         raise NotImplementedError
 
     def beliefs(self, predictor: Predictor, games: Any) -> np.ndarray:
@@ -141,6 +175,7 @@ class Stage:
         return predict(predictor, "guess", games.guessing())
 
     def assumed_examples(self, games: Sequence[Game], source: RegionSource) -> dict[str, Examples]:
+        """Returns examples from made-up games, of which a dry run takes only the shapes."""
         return self.examples(self.encode(games, source, self.folder))
 
     @property
@@ -149,6 +184,7 @@ class Stage:
         return None
 
     def chosen_games(self, dataset: Dataset, split: str) -> tuple[list[Game], dict[str, Any]]:
+        """Returns the games that it trains or validates on, and a report of the filter."""
         games, filtered = select(dataset.games(split), ["success"], self.most_turns)
         if not any(game.turns for game in games):
             kind = "training" if split == "train" else "validation"
@@ -156,17 +192,21 @@ class Stage:
         return games, filtered
 
     def epoch(self, examples: Mapping[str, Examples]) -> dict[str, int]:
+        """Returns how many examples of each objective make an epoch."""
         return {name: len(each) for name, each in examples.items()}
 
     def weights(self, epoch: Mapping[str, int]) -> Mapping[str, float]:
+        """Returns the proportions in which the objectives take steps."""
         return epoch
 
     def steps(self, examples: Mapping[str, Examples], dataset: Dataset, summary: dict) -> Any:
+        """Returns the function `TrainingData.steps`. It may add to the run's `summary`."""
         weights = self.weights(self.epoch(examples))
         objectives = {n: plan_objective(self.config, examples[n], weights[n]) for n in examples}
         return functools.partial(training_steps, self.config, objectives, (0,))
 
     def training_data(self, dataset: Dataset) -> TrainingData:
+        """Returns what it learns from and is validated on."""
         source = self.run.regions(dataset.folder)
         games, filtered = self.chosen_games(dataset, "train")
         encoded = self.encode(games, source, dataset.folder)
@@ -179,9 +219,11 @@ class Stage:
         return TrainingData(steps, epoch, lambda model: self.validate(model, valid), summary)
 
     def trained_on(self, dataset: Dataset) -> Seen:
+        """Returns the images and targets of its training data."""
         return targets_of((g.scene, g.target) for g in self.chosen_games(dataset, "train")[0])
 
     def played_on(self, data: Path | None) -> list[Seen]:
+        """Returns those of any games that it played and learnt from."""
         return []
 
     def path(self, key: str) -> Path:
@@ -198,7 +240,10 @@ class Stage:
             "it is now, name it with --labels"
         )
 
+    # Its evaluation.
+
     def evaluate(self, request: Request) -> Scored:
+        """Scores the best checkpoint on the games that `request` names."""
         games, origin, protocol = choose_games(self.run, request, self.most_turns)
         encoded = self.encode(games, self.run.regions(request.data), origin)
         scored = self.score(self.predictor(request.batch_size), encoded)
@@ -206,12 +251,15 @@ class Stage:
         return scored._replace(protocol=protocol | {"text": encoded.text_counts()}, games=games)
 
     def headlines(self, metrics: Mapping[str, Any]) -> dict[str, tuple[float, Sequence[float]]]:
+        """Returns the scores that a table shows, by name, each with its 95% interval."""
         return {metrics["task"]: (metrics["accuracy"], metrics["interval"])}
 
     def depends_on(self, request: Request) -> list[object]:
+        """Returns what else this evaluation's result would change with, beside the run itself."""
         return []
 
     def differences_from_the_paper(self) -> Iterator[str]:
+        """Yields a sentence for each way in which the run is not as the SPIEL paper's."""
         yield from ()
 
     @property
@@ -228,4 +276,5 @@ class Stage:
         return Path(next(filter(None, init.values()), "random weights")).name
 
     def with_run(self, **changes: Any) -> Any:
+        """Returns this stage for a run that differs in some fields."""
         return type(self)(dataclasses.replace(self.run, **changes))

@@ -43,6 +43,8 @@ _VLP_CHECKPOINT = {"vlp_layout": True, "layer_norm_epsilon": 1e-5}
 
 
 class VlpStage(Stage):
+    """Its model has the transformer as `encoder`, and so can start from any other such run."""
+
     settings = Stage.settings | {
         # A hub name or folder. "auto" is bert-base-cased for a base model.
         "init.bert": path(Role.WEIGHTS),
@@ -77,6 +79,7 @@ class VlpStage(Stage):
         return new_wordpiece(config, config.init.bert, dataset)
 
     def model_config(self, training: bool) -> ModelConfig:
+        """Returns the transformer's sizes, for `build_task`."""
         run, train = self.run, self.config.train
         named = self.config.model.label_words and ANNOTATED_BOXES in run.record["regions"]
         labels = run.record["labels"] if named else ()
@@ -92,10 +95,12 @@ class VlpStage(Stage):
         )
 
     def noise(self, training: bool) -> Noise:
+        """Returns the noise on its inputs, for `build_task`."""
         return Noise(**self.config.noise) if training else Noise()
 
     @property
     def model(self) -> ModelConfig:
+        """The transformer's sizes, as it is evaluated."""
         return self.task.config
 
     def pretrained(self) -> Loaded:
@@ -105,6 +110,7 @@ class VlpStage(Stage):
         return load_bert(init.bert, self.model, pieces) if init.bert else Loaded({})
 
     def inherited(self, origin: Stage) -> dict[str, np.ndarray]:
+        """Words that `adapt` has added start at random."""
         given, known = super().inherited(origin), origin.run.tokenizer.size
         if added := self.run.tokenizer.size - known:
             shape, table = (added, self.model.width), "encoder.words.embedding"
@@ -113,6 +119,7 @@ class VlpStage(Stage):
         return given
 
     def regions(self, scenes: Sequence[Scene], source: RegionSource, origin: Path) -> SceneRegions:
+        """Returns what its model sees of some scenes."""
         return SceneRegions(scenes, source, self.config.model.max_regions, origin)
 
     def encode(self, games: Sequence[Game], source: RegionSource, origin: Path) -> VlpGames:

@@ -44,6 +44,8 @@ _CHUNK = 32768  # Questions whose probabilities are in memory at once.
 
 
 class VqaStage(VlpStage):
+    """Learns to choose one of the commonest answers. The dataset gives only the images."""
+
     settings = VlpStage.settings | {
         "model.size": SIZE_OF_INIT_RUN,
         "tdiuc": path(required=True, patterns=tdiuc.FILE_PATTERNS),  # With Questions, Annotations.
@@ -72,6 +74,7 @@ class VqaStage(VlpStage):
         return OracleTask(self.model_config(training), self.noise(training), answers)
 
     def questions(self, folder: Path, split: str) -> list[VqaQuestion]:
+        """Returns a split's questions from TDIUC's folder."""
         return tdiuc.split_questions(folder, split, self.config.validation_share)
 
     def question_examples(
@@ -81,6 +84,7 @@ class VqaStage(VlpStage):
         source: RegionSource,
         origin: Path,
     ) -> Examples:
+        """Returns one example for each question. `scenes` are by the ids that questions give."""
         ids, images = np.unique([question.image_id for question in questions], return_inverse=True)
         if missing := [image for image in ids.tolist() if image not in scenes]:
             cause = f"{len(missing)} images are in no game ({some_of(missing)})"

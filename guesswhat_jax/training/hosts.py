@@ -41,6 +41,8 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
 
 
 def fail_together() -> bool:
+    """Whether every host has come here. If so, they must exit in order: JAX aborts a host that
+    outlives the first one."""
     try:
         multihost.get_jax_distributed_client().wait_at_barrier("failed", 1000 * _FAILING_SECONDS)
     except (ValueError, RuntimeError):  # This host never joined, or another has not come.
