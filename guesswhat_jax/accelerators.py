@@ -6,13 +6,16 @@ import os
 
 
 def may_be_used() -> bool:
-    """Whether JAX has a plug-in for a GPU or TPU, and has not been told to leave it."""
+    """Returns whether JAX has a plug-in for a GPU or TPU, and has not been told to use the CPU."""
     plugins = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
     return plugins and os.environ.get("JAX_PLATFORMS") != "cpu"
 
 
 def visible_gpus() -> list[str]:
-    """The unique id of each NVIDIA GPU that JAX would open, in its order. It takes no memory."""
+    """Returns the unique id of each NVIDIA GPU that JAX would open, in JAX's order.
+
+    It takes no GPU memory. Without a working driver, the list is empty.
+    """
     if not may_be_used():
         return []
     try:

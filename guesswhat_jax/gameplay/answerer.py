@@ -10,7 +10,10 @@ from guesswhat_jax.training.inference import Predictor
 
 
 class OracleAnswerer:
-    """The Oracle reads no history, so a game's repeated question is answered from memory."""
+    """An `Answerer` that gives the Oracle's likeliest answer about each game's target.
+
+    The Oracle reads no history, so a game's repeated question is answered from memory.
+    """
 
     def __init__(
         self, oracle: Predictor, candidates: Regions, scenes: np.ndarray, targets: np.ndarray
@@ -28,7 +31,10 @@ class OracleAnswerer:
         return Choices(probabilities.argmax(1), tied(probabilities))
 
     def probabilities(self, games: np.ndarray, questions: np.ndarray) -> np.ndarray:
-        """Returns [G, 3] for one question [G, L] in each of some games."""
+        """Returns the answers' probabilities [G, 3] for one question [G, L] in each of some games.
+
+        They are the mean over the Oracle's members.
+        """
         scenes, candidates = self._scenes[games], self._candidates
 
         def gather(rows: np.ndarray, length: int) -> Arrays:

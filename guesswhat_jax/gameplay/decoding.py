@@ -17,6 +17,8 @@ from guesswhat_jax.tasks.task import GENERATOR, Params, Task, bind
 
 @dataclasses.dataclass(frozen=True)
 class Decoding:
+    """The settings for writing questions: how tokens are chosen, and whether [STOP] is allowed."""
+
     policy: str = "greedy"  # or "nucleus"
     top_p: float = 0.9
     samples: int = 1  # Questions per game, which share one pass over its history.
@@ -36,7 +38,7 @@ class _Writing(NamedTuple):
 def write_questions(
     task: Task, decoding: Decoding, length: int, params: Params, batch: Any
 ) -> tuple[jax.Array, jax.Array]:
-    """The first member's next questions [B, samples, L], and whether any word was a tie [B].
+    """Returns the first member's next questions [B, samples, L], and whether any word tied [B].
 
     `batch["key"]` is each game's own random key.
     """
@@ -88,10 +90,10 @@ def _question_keys(batch: Batch, samples: int, max_turns: int) -> jax.Array:
 
 
 def nucleus(logits: jax.Array, top_p: float) -> jax.Array:
-    """Keeps the fewest likeliest tokens whose probabilities reach `top_p`.
+    """Returns the logits with only the fewest likeliest tokens that reach `top_p` left possible.
 
     Sorting a vocabulary is slow on accelerators. Positive floats order as their bits do, so the
-    cut-off can be found exactly, one bit at a time.
+    cut-off can be found exactly, one bit at a time. Tokens that tie at the cut-off are all kept.
     """
     probabilities = jax.nn.softmax(logits)
     bits = jax.lax.bitcast_convert_type(probabilities, jnp.int32)

@@ -17,7 +17,8 @@ class Regions(Protocol):
 
     counts: np.ndarray
 
-    def gather(self, rows: np.ndarray, width: int) -> Any: ...
+    def gather(self, rows: np.ndarray, width: int) -> Any:
+        """Returns the `RegionBatch` of the scenes at `rows`, padded to `width` regions."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,20 +41,24 @@ class View:
         scenes: np.ndarray,
         keys: np.ndarray,
     ) -> "View":
+        """Returns the view of games in which nothing has been asked yet."""
         shape = len(scenes), config.max_turns, config.max_question_tokens
         questions, answers = (np.full(each, ABSENT, np.int32) for each in (shape, shape[:2]))
         return cls(candidates, detections, scenes, keys, questions, answers)
 
     def only(self, games: np.ndarray) -> "View":
-        """A copy."""
+        """Returns the view of just the games at these indices, with a copy of their dialogues."""
         arrays = self.scenes, self.keys, self.questions, self.answers
         return View(self.candidates, self.detections, *(array[games] for array in arrays))
 
     def dialogues(self, games: np.ndarray) -> Arrays:
+        """Returns the "questions" and "answers" of the games at these indices, for a batch."""
         return {"questions": self.questions[games], "answers": self.answers[games]}
 
 
 class Choices(NamedTuple):
+    """One side's move in each of some games, and whether it was a tie."""
+
     chosen: np.ndarray  # A question or an answer for each game.
     tied: np.ndarray  # [G] whether rounding could have chosen another.
 
@@ -62,6 +67,8 @@ Answerer = Callable[[np.ndarray, np.ndarray], Choices]  # Of some games and thei
 
 
 class Played(NamedTuple):
+    """The dialogues of finished games, and the Questioner's final belief in each candidate."""
+
     questions: np.ndarray  # [G, N, L]
     answers: np.ndarray  # [G, N]
     log_probabilities: np.ndarray  # [G, members, C]
@@ -69,13 +76,19 @@ class Played(NamedTuple):
 
 
 def game_keys(seed: object, game_ids: Iterable[object]) -> np.ndarray:
-    """A game's randomness comes from its id, so its company in a batch changes nothing."""
+    """Returns a random key [G, 2] for each game, made from the seed and the game's id alone.
+
+    The other games in its batch therefore change nothing.
+    """
     digests = b"".join(hashlib.sha256(f"{seed} {game}".encode()).digest()[:8] for game in game_ids)
     return np.frombuffer(digests, "<u4").reshape(-1, 2)
 
 
 def play(policy: Any, start: View, answerer: Answerer, max_turns: int) -> Played:
-    """The targets are not an argument: only `answerer` knows them."""
+    """Plays each game until the policy stops or `max_turns` is reached, and has the policy guess.
+
+    The targets are not an argument: only `answerer` knows them. `start` is left unchanged.
+    """
     going = np.arange(len(start.scenes))
     view, tied = start.only(going), np.zeros(len(going), bool)
     for turn in range(max_turns):
@@ -93,9 +106,13 @@ def play(policy: Any, start: View, answerer: Answerer, max_turns: int) -> Played
 
 
 def gather_regions(regions: Regions, scenes: np.ndarray, length: int) -> Arrays:
+    """Returns the regions of some scenes, padded for a batch whose sequence length is `length`."""
     return regions.gather(scenes, region_width(regions.counts, length))
 
 
 def region_width(counts: np.ndarray, length: int) -> int:
-    """Depends on the length alone within a set of scenes, so it adds no shapes to compile."""
+    """Returns how many regions a batch of that sequence length is padded to.
+
+    Within a set of scenes it depends on the length alone, so it adds no shapes to compile.
+    """
     return min(length, -(-int(counts.max()) // 4) * 4)

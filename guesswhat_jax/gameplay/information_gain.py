@@ -1,7 +1,7 @@
-"""A Questioner that asks whichever of several drafts should tell it most. Not in the papers.
+"""A Questioner that asks whichever of several drafts should tell it most.
 
-It foresees answers with an answer model of its own. That model's encoder does not depend on the
-target, so one pass gives a question's answer for every candidate.
+The papers have no such policy. It foresees answers with an answer model of its own. That model's
+encoder does not depend on the target, so one pass gives a question's answer for every candidate.
 """
 
 import functools
@@ -27,7 +27,7 @@ _AS_GOOD = 0.01
 
 
 class InformationGain(Policy):
-    """Samples several drafts each turn, and stops once it believes enough in one candidate."""
+    """A policy that samples several drafts each turn, and asks the most informative."""
 
     settings = Nucleus.settings | {
         "drafts": positive(8, most=256),
@@ -36,6 +36,10 @@ class InformationGain(Policy):
     needs_answer_model = True
 
     def ask(self, view: View) -> Choices:
+        """Returns each game's most informative draft [G, L], or [STOP] to end the game.
+
+        It stops once it believes enough in one candidate, or if every draft was asked before.
+        """
         belief, confidence = np.exp(self.believe(view)[:, 0]), self.options["confidence"]
         questions = np.full_like(view.questions[:, 0], ABSENT)
         questions[:, 0] = self.stop
@@ -46,7 +50,10 @@ class InformationGain(Policy):
         return Choices(questions, ties)
 
     def believe(self, view: View) -> np.ndarray:
-        """The guesser's belief, times the answer model's likelihood of the answers so far."""
+        """Returns the log-probabilities [G, 1, C] of the candidates, with the members pooled.
+
+        They are the guesser's belief, times the answer model's likelihood of the answers so far.
+        """
         members = super().believe(view)
         belief = np.logaddexp.reduce(members, axis=1)
         games, turns = np.nonzero(view.answers != ABSENT)
@@ -86,7 +93,10 @@ class InformationGain(Policy):
 
 
 def expected_information(belief: jax.Array, answers: jax.Array) -> jax.Array:
-    """In nats, from a belief [..., C] and each candidate's answer probabilities [..., C, 3]."""
+    """Returns the information in nats that a question's answer is expected to give.
+
+    It takes a belief [..., C] and each candidate's answer probabilities [..., C, 3].
+    """
 
     def entropy(probabilities: jax.Array) -> jax.Array:
         return jax.scipy.special.entr(probabilities).sum(-1)
@@ -125,6 +135,6 @@ def _foresee(task: Task, length: int, params: Params, batch: Batch) -> jax.Array
 
 
 def _lengths(view: View, games: np.ndarray, questions: np.ndarray) -> np.ndarray:
-    """That fit the longest of each game's [G, K, L] questions."""
+    """Returns the sequence lengths that fit the longest of each game's [G, K, L] questions."""
     words = (questions != ABSENT).sum(2).max(1)
     return sequence_length(view.candidates.counts[view.scenes[games]], words)

@@ -23,7 +23,7 @@ class Experience(NamedTuple):
 def fresh_games(
     objects: np.ndarray, in_gold_games: np.ndarray, seed: int, first: int, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Scenes and targets of games `first` to `first + count` in an endless series.
+    """Returns the scenes and targets of `count` games in an endless series, from game `first`.
 
     `objects` counts each scene's objects, and `in_gold_games` flags all of them, end to end. The
     series visits every scene before any twice. A scene's targets come in random order, the gold
@@ -41,7 +41,10 @@ def fresh_games(
 
 
 def transmit(newest_first: Iterable[Experience], cap: int) -> tuple[Experience, dict[str, int]]:
-    """Up to `cap` unique and valid dialogues, latest first, and how many were passed over."""
+    """Returns up to `cap` unique and valid dialogues, latest first, and counts those passed over.
+
+    A valid dialogue repeats no question.
+    """
     seen: set[bytes] = set()
     passed_over = Counter({"duplicates": 0, "with_repeated_questions": 0})
     parts = []
@@ -65,11 +68,15 @@ def transmit(newest_first: Iterable[Experience], cap: int) -> tuple[Experience, 
 
 
 def repeats_a_question(questions: np.ndarray) -> bool:
+    """Returns whether one game's questions [N, L] hold the same question twice."""
     asked = [question.tobytes() for question in questions if question[0] != ABSENT]
     return len(set(asked)) < len(asked)
 
 
 def encode_dialogue(questions: np.ndarray, answers: np.ndarray) -> bytes:
-    """The SHA-256 of its tokens, as in the paper: the image and the target play no part."""
+    """Returns the SHA-256 of a dialogue's tokens.
+
+    As in the paper, the image and the target play no part.
+    """
     asked = answers != ABSENT
     return hashlib.sha256(np.column_stack([questions[asked], answers[asked]]).tobytes()).digest()

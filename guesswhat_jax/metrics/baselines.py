@@ -8,7 +8,10 @@ import numpy as np
 def guessing_baselines(
     categories: Sequence[Sequence[str]], targets: Sequence[int]
 ) -> dict[str, float]:
-    """Expected accuracy of a random pick among all candidates, and in the target's category."""
+    """Returns the expected accuracy of a random pick, among all candidates and among similar ones.
+
+    Similar ones are those in the target's category. `categories` names each game's candidates.
+    """
     alike = [names.count(names[target]) for names, target in zip(categories, targets, strict=True)]
     return {
         "chance": float(np.mean([100 / len(names) for names in categories])),

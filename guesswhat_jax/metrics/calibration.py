@@ -8,7 +8,10 @@ _BINS = 10
 
 
 def calibration(confidences: np.ndarray, hits: np.ndarray) -> dict[str, Any]:
-    """The expected calibration error in points, over ten bins of equal width, and those bins."""
+    """Returns the expected calibration error in points, and the bins that it comes from.
+
+    Confidences lie in [0, 1], which is cut into ten bins of equal width. Empty bins are left out.
+    """
     bins = np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], confidences)
     curve = [
         {
@@ -25,7 +28,10 @@ def calibration(confidences: np.ndarray, hits: np.ndarray) -> dict[str, Any]:
 
 
 def risk_coverage(confidences: np.ndarray, hits: np.ndarray) -> dict[str, Any]:
-    """The error rate on only the most confident games, and its mean over all coverages."""
+    """Returns the error rate on only the most confident games, and its mean over all coverages.
+
+    The curve has a point at every 5% of the games.
+    """
     errors = np.cumsum(~hits[np.argsort(-confidences, kind="stable")])
     risks = 100 * errors / np.arange(1, len(hits) + 1)
     curve = {

@@ -5,6 +5,11 @@ from collections.abc import Sequence
 
 
 def variety(dialogues: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Returns the mean turns, the share of games that repeat a question, and two diversities.
+
+    Each dialogue is a list of questions. A diversity is the percentage of all questions, or of all
+    tokens, that are distinct.
+    """
     split = [[tuple(re.findall(r"\w+|\S", text.lower())) for text in texts] for texts in dialogues]
     questions = [question for dialogue in split for question in dialogue]
     tokens = [token for question in questions for token in question]
@@ -17,4 +22,5 @@ def variety(dialogues: Sequence[Sequence[str]]) -> dict[str, float]:
 
 
 def percent(flags: Sequence[bool]) -> float:
+    """Returns the percentage of flags that are true, or 0 if there are none."""
     return 100 * sum(flags) / max(len(flags), 1)

@@ -12,7 +12,11 @@ _MOST_SUBSETS = 100
 
 
 def uncertainties(members: np.ndarray, candidates: np.ndarray) -> dict[str, np.ndarray]:
-    """Per game. Entropies have the number of candidates as their base, so they lie in [0, 1]."""
+    """Returns each game's total, data and model uncertainty.
+
+    `candidates` counts each game's. Entropies have that number as their base, so they lie in [0,
+    1].
+    """
     base = np.log(np.maximum(candidates, 2))
     total, data = _entropy(members.mean(1)) / base, _entropy(members).mean(1) / base
     return {
@@ -23,9 +27,9 @@ def uncertainties(members: np.ndarray, candidates: np.ndarray) -> dict[str, np.n
 
 
 def fleiss_kappa(guesses: np.ndarray) -> float | None:
-    """From [games, members], with places in the candidate list as the categories.
+    """Returns Fleiss' kappa of guesses [games, members], with candidate places as categories.
 
-    None if every guess is the same place, which leaves no room for agreement beyond chance.
+    It is None if every guess is the same place, which leaves no room for agreement beyond chance.
     """
     raters = guesses.shape[1]
     agreement = ((guesses[:, :, None] == guesses[:, None]).sum((1, 2)).mean() - raters) / (
@@ -36,6 +40,7 @@ def fleiss_kappa(guesses: np.ndarray) -> float | None:
 
 
 def agreement(members: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
+    """Returns the members' own accuracies, their kappa, and the accuracy by ensemble size."""
     guesses = members.argmax(2)
     accuracies = 100 * (guesses == targets[:, None]).mean(0)
     return {
@@ -48,7 +53,10 @@ def agreement(members: np.ndarray, targets: np.ndarray) -> dict[str, Any]:
 
 
 def accuracy_by_size(members: np.ndarray, targets: np.ndarray) -> dict[int, float]:
-    """The mean over the subsets of each size: all of them up to 8 members, then the first 100."""
+    """Returns the mean accuracy of the ensembles of each size that the members can form.
+
+    It takes every subset for up to 8 members, and beyond that the first 100 of each size.
+    """
 
     def accuracy(subset: tuple[int, ...]) -> float:
         return 100 * np.mean(members[:, subset].mean(1).argmax(1) == targets)
@@ -65,6 +73,11 @@ def accuracy_by_size(members: np.ndarray, targets: np.ndarray) -> dict[int, floa
 def mean_uncertainties(
     per_game: dict[str, np.ndarray], hits: np.ndarray, candidates: np.ndarray
 ) -> dict[str, Any]:
+    """Returns the mean uncertainties of all, successful and failed games.
+
+    The same is given for each number of candidates. Groups without games are left out.
+    """
+
     def by_outcome(chosen: np.ndarray) -> dict[str, Any]:
         groups = {"all": chosen, "successful": chosen & hits, "failed": chosen & ~hits}
         return {

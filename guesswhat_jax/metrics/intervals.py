@@ -9,7 +9,10 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 def accuracy(hits: np.ndarray) -> dict[str, Any]:
-    """With Wilson's interval, which holds up for few examples and near 100%."""
+    """Returns the accuracy in percent, its interval, and the number of examples.
+
+    The interval is Wilson's, which holds up for few examples and near 100%.
+    """
     count, share = len(hits), float(np.mean(hits))
     shrink = 1 + _Z**2 / count
     centre = (share + _Z**2 / (2 * count)) / shrink
@@ -19,20 +22,26 @@ def accuracy(hits: np.ndarray) -> dict[str, Any]:
 
 
 def paired_gain(hits: np.ndarray, baseline_hits: np.ndarray) -> dict[str, Any]:
-    """The difference in accuracy on the same examples, in points."""
+    """Returns the difference in accuracy on the same examples, in points, with its interval."""
     gain, interval = mean(100 * (hits.astype(float) - baseline_hits))
     return {"gain": gain, "interval": interval, "count": len(hits)}
 
 
 def mean(percentages: np.ndarray) -> tuple[float, list[float]]:
-    """With the normal interval. One example bounds nothing."""
+    """Returns the mean and its normal interval.
+
+    One example bounds nothing, so its interval reaches 200 points either way.
+    """
     centre, count = float(percentages.mean()), len(percentages)
     radius = _Z * float(percentages.std(ddof=1)) / count**0.5 if count > 1 else 200.0
     return centre, [centre - radius, centre + radius]
 
 
 def perplexity(losses: np.ndarray, tokens: np.ndarray) -> dict[str, Any]:
-    """From each game's summed loss and token count. Games, not tokens, are taken as independent."""
+    """Returns the perplexity per token, from each game's summed loss in nats and token count.
+
+    Its interval takes games, not tokens, as independent, and is None for a single game.
+    """
     loss, games = losses.sum() / tokens.sum(), len(losses)
     interval = None
     if games > 1:

@@ -6,5 +6,8 @@ MARGIN = 1e-5
 
 
 def tied(scores: Any) -> Any:
-    """Whether the best two along the last axis are within the margin. JAX arrays work too."""
+    """Returns whether the best two scores along the last axis are within `MARGIN` of each other.
+
+    It takes NumPy and JAX arrays alike.
+    """
     return (scores > scores.max(-1, keepdims=True) - MARGIN).sum(-1) > 1

@@ -18,7 +18,12 @@ def vqa_scores(
     types: Sequence[str],
     key: Collection[str] | None = None,
 ) -> dict[str, Any]:
-    """With a `key`, gold answers outside it are wrong, and count as one answer of their type."""
+    """Returns the accuracy overall and by question type, and the means over the types.
+
+    "a_mpt" and "h_mpt" are the arithmetic and harmonic means. In "a_nmpt" and "h_nmpt", every
+    answer of a type weighs the same. With a `key`, gold answers outside it are wrong, and count as
+    one answer of their type.
+    """
     numbers = {
         answer: n for n, answer in enumerate(dict.fromkeys(gold)) if key is None or answer in key
     }

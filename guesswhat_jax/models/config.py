@@ -1,4 +1,4 @@
-"""Everything that fixes a model's shape. Hashable, so that it can be static under `jit`."""
+"""Everything that fixes a model's shape. It is hashable, so that it can be static under `jit`."""
 
 import dataclasses
 import math
@@ -9,7 +9,10 @@ ANSWER_WORDS = ("yes", "no", "n/a")
 
 @dataclasses.dataclass(frozen=True)
 class Tokens:
-    """Special ids. [STOP] and the three answers follow the word pieces, so no text yields them."""
+    """The special token ids, and the number of word pieces.
+
+    [STOP] and the three answers follow the word pieces, so no text yields them.
+    """
 
     wordpieces: int
     pad: int
@@ -20,19 +23,24 @@ class Tokens:
 
     @property
     def stop(self) -> int:
+        """The id of [STOP], which the Questioner writes in place of a question to end a game."""
         return self.wordpieces
 
     @property
     def first_answer(self) -> int:
+        """The id of the first answer. The others follow in the order of `ANSWER_WORDS`."""
         return self.wordpieces + 1
 
     @property
     def size(self) -> int:
+        """The size of the vocabulary, including [STOP] and the answers."""
         return self.first_answer + len(ANSWER_WORDS)
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelConfig:
+    """The sizes and options of the VLP encoder and of the heads on it."""
+
     tokens: Tokens
     feature_size: int
     classes: int
@@ -54,5 +62,8 @@ class ModelConfig:
 
     @property
     def init_scale(self) -> float:
-        """BERT's 0.02 at width 768, scaled so that narrow models start with the same gain."""
+        """The standard deviation of the initial weights.
+
+        It is BERT's 0.02 at width 768, scaled so that narrow models start with the same gain.
+        """
         return 0.02 * math.sqrt(768 / self.width)

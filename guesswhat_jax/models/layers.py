@@ -14,21 +14,36 @@ IMPOSSIBLE = -1e9  # A logit. Finite, so that a row with nothing possible cannot
 
 
 class Sizes(Protocol):
+    """The settings that these layers read from a model's config."""
+
     @property
-    def width(self) -> int: ...
+    def width(self) -> int:
+        """The width D of the states."""
+
     @property
-    def heads(self) -> int: ...
+    def heads(self) -> int:
+        """The number of attention heads, which must divide the width."""
+
     @property
-    def mlp_width(self) -> int: ...
+    def mlp_width(self) -> int:
+        """The width of the hidden layer in a transformer layer's MLP."""
+
     @property
-    def layer_norm_epsilon(self) -> float: ...
+    def layer_norm_epsilon(self) -> float:
+        """The constant that a layer norm adds to the variance."""
+
     @property
-    def init_scale(self) -> float: ...
+    def init_scale(self) -> float:
+        """The standard deviation of the initial weights."""
+
     @property
-    def dtype(self) -> str: ...
+    def dtype(self) -> str:
+        """The type that matmuls run in, "float32" or "bfloat16"."""
 
 
 class KeysValues(NamedTuple):
+    """One layer's attention keys and values, split by head."""
+
     keys: jax.Array  # [B, heads, T, D / heads]
     values: jax.Array
 
@@ -61,39 +76,47 @@ def _mix(bits: jax.Array) -> jax.Array:
 
 
 def recomputed(wanted: bool, layer: Callable[..., Any], *arguments: Any) -> Any:
-    """If `wanted`, the gradient keeps only the layer's inputs, and runs it again."""
+    """Returns `layer(*arguments)`, rematerialised if `wanted`.
+
+    The gradient then keeps only the layer's inputs, and runs the layer again.
+    """
     return jax.checkpoint(lambda: layer(*arguments))() if wanted else layer(*arguments)
 
 
 def linear(
     config: Sizes, inputs: int, outputs: int, rngs: nnx.Rngs, kind: type[Linear] = Linear
 ) -> Linear:
+    """Returns a linear layer that starts as BERT's do, with normal weights and zero bias."""
     init = nnx.initializers.normal(config.init_scale)
     return kind(inputs, outputs, kernel_init=init, dtype=config.dtype, rngs=rngs)
 
 
 def embedding(config: Sizes, rows: int, rngs: nnx.Rngs) -> nnx.Embed:
+    """Returns a float32 embedding table [rows, D] that starts with normal weights."""
     init = nnx.initializers.normal(config.init_scale)
     return nnx.Embed(rows, config.width, embedding_init=init, dtype=jnp.float32, rngs=rngs)
 
 
 def layer_norm(config: Sizes, rngs: nnx.Rngs) -> nnx.LayerNorm:
-    """Its result is float32, so the states that pass from layer to layer are never rounded."""
+    """Returns a layer norm in float32, so the states between layers are never rounded."""
     return nnx.LayerNorm(
         config.width, epsilon=config.layer_norm_epsilon, dtype=jnp.float32, rngs=rngs
     )
 
 
 def gelu(x: jax.Array) -> jax.Array:
+    """Returns the exact GELU that BERT uses, and not its tanh approximation."""
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
 def take_rows(states: jax.Array, rows: jax.Array) -> jax.Array:
-    """[B, T, D] at [B, K] gives [B, K, D]."""
+    """Returns the states [B, K, D] found in `states` [B, T, D] at the positions `rows` [B, K]."""
     return jax.vmap(lambda example, index: example[index])(states, rows)
 
 
 class Mlp(nnx.Module):
+    """Two linear layers with a ReLU between them, which stay in float32 in any model."""
+
     def __init__(
         self, config: Sizes, inputs: int, hidden: int, outputs: int, rngs: nnx.Rngs
     ) -> None:
@@ -105,7 +128,10 @@ class Mlp(nnx.Module):
 
 
 class Attention(nnx.Module):
-    """Keys and values are a separate step, so that callers can cache them or read a few rows."""
+    """Multi-head attention, followed by a residual connection and a layer norm.
+
+    Keys and values are a separate step, so that callers can cache them or read a few rows.
+    """
 
     def __init__(self, config: Sizes, rngs: nnx.Rngs) -> None:
         self.heads = config.heads
@@ -116,6 +142,7 @@ class Attention(nnx.Module):
         self.attention_norm = layer_norm(config, rngs)
 
     def keys_values(self, states: jax.Array) -> KeysValues:
+        """Returns the keys and values of the states [B, T, D] that are to be attended to."""
         return KeysValues(
             self._split_heads(self.key(states)), self._split_heads(self.value(states))
         )
@@ -146,6 +173,8 @@ class Attention(nnx.Module):
 
 
 class TransformerLayer(Attention):
+    """BERT's layer: attention and then a GELU MLP, each with its residual and layer norm."""
+
     def __init__(self, config: Sizes, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs)
         self.mlp_hidden = linear(config, config.width, config.mlp_width, rngs)

@@ -18,12 +18,14 @@ _Saved = tuple[jax.Array, jax.Array, jax.Array, jax.Array]
 
 
 class Lstm(nnx.Module):
+    """A one-layer, one-way LSTM that starts from a zero state and takes time as its first axis."""
+
     def __init__(self, inputs: int, width: int, dtype: str, rngs: nnx.Rngs) -> None:
         self.input = torch_linear(inputs, 4 * width, dtype, rngs, fan_in=width)
         self.recurrent = torch_linear(width, 4 * width, dtype, rngs)
 
     def __call__(self, inputs: jax.Array) -> jax.Array:
-        """[T, B, inputs] gives every state [T, B, width]."""
+        """Returns the state after every step [T, B, width], for inputs [T, B, inputs]."""
         assert self.recurrent.bias is not None
         projected = self.input(inputs)
         given = projected.astype(jnp.float32) + self.recurrent.bias

@@ -19,6 +19,8 @@ from guesswhat_jax.models.layers import (
 
 @dataclasses.dataclass(frozen=True)
 class LxmertConfig:
+    """The sizes and options of an LXMERT."""
+
     words: int
     feature_size: int
     width: int
@@ -36,6 +38,8 @@ class LxmertConfig:
 
 
 class Lxmert(nnx.Module):
+    """LXMERT's encoder of words and regions, with its pooler and without its pretraining heads."""
+
     def __init__(self, config: LxmertConfig, rngs: nnx.Rngs) -> None:
         def stack(layer: type, count: int) -> nnx.List:
             return nnx.List([layer(config, rngs) for _ in range(count)])
@@ -65,7 +69,7 @@ class Lxmert(nnx.Module):
         key: jax.Array | None = None,
         only_pooled: bool = False,  # Spares the last layer every word but [CLS].
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The pooled [CLS] state [B, D], and the states of the words and of the regions."""
+        """Returns the pooled [CLS] state [B, D], and the states of the words and the regions."""
         dropout = Dropout(self.config.dropout, key)
         real_words, real_regions = (tokens >= 0)[:, None], present[:, None]
         text = self.words(jnp.maximum(tokens, 0)) + self.positions(jnp.arange(tokens.shape[1]))

@@ -19,7 +19,7 @@ _Saved = tuple[jax.Array, jax.Array]
 
 
 class Linear(nnx.Linear):
-    """Multiplies and answers in `dtype`."""
+    """A linear layer that multiplies and answers in `dtype`, with float32 parameter gradients."""
 
     def __call__(self, inputs: jax.Array, *_: Any, **__: Any) -> jax.Array:
         assert self.bias is not None
@@ -27,9 +27,10 @@ class Linear(nnx.Linear):
 
 
 class UnroundedLinear(Linear):
-    """Stays in float32 when its model's `dtype` is bfloat16. For the small layers around a ReLU.
+    """A linear layer that stays in float32 when its model's `dtype` is bfloat16.
 
-    Rounding would move a few units across zero, and each of those changes its whole gradient.
+    It is for the small layers around a ReLU. Rounding would move a few units across zero, and each
+    of those changes its whole gradient.
     """
 
     def __init__(self, *sizes: int, dtype: str, **options: Any) -> None:
@@ -39,7 +40,10 @@ class UnroundedLinear(Linear):
 
 @jax.custom_vjp
 def similarities(x: jax.Array, table: jax.Array) -> jax.Array:
-    """[..., D] with each row of [V, D], multiplied in the type of `x`. The result is float32."""
+    """Returns the dot products [..., V] of `x` [..., D] with each row of `table` [V, D].
+
+    They are multiplied in the type of `x`, and the result is float32.
+    """
     return jnp.tensordot(x, table.astype(x.dtype), (-1, 1), preferred_element_type=jnp.float32)
 
 
@@ -54,7 +58,7 @@ similarities.defvjp(lambda *given: (similarities(*given), given), _similarities_
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _affine(precision: Any, x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
-    """In the type of `x`. The parameters' gradients are float32."""
+    """Returns `x @ kernel + bias` in the type of `x`. The parameters' gradients are float32."""
     return _affine_forward(precision, x, kernel, bias)[0]
 
 
@@ -80,6 +84,9 @@ _affine.defvjp(_affine_forward, _affine_backward)
 
 
 def summed_outer_products(left: jax.Array, right: jax.Array, precision: Any = None) -> jax.Array:
-    """A weight's gradient. Autodiff would make it transposed, and then copy it."""
+    """Returns the outer products of [..., I] and [..., O], summed to a float32 matrix [I, O].
+
+    That is a weight's gradient. Autodiff would make it transposed, and then copy it.
+    """
     rows = (list(range(left.ndim - 1)),) * 2
     return jnp.tensordot(left, right, rows, precision=precision, preferred_element_type=jnp.float32)

@@ -11,7 +11,7 @@ _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 @dataclasses.dataclass(frozen=True)
 class ResNetConfig:
-    """Named as in transformers."""
+    """The sizes of a ResNet, named as in the transformers library."""
 
     embedding_size: int
     hidden_sizes: tuple[int, ...]
@@ -21,6 +21,7 @@ class ResNetConfig:
     downsample_in_bottleneck: bool = False
 
     def build(self, rngs: nnx.Rngs) -> "ResNet":
+        """Returns a ResNet of these sizes, with random weights."""
         return ResNet(self, rngs)
 
 
@@ -29,6 +30,8 @@ def _convolution(inputs: int, outputs: int, size: int, stride: int, rngs: nnx.Rn
 
 
 class Block(nnx.Module):
+    """A residual block, of the basic or the bottleneck kind."""
+
     def __init__(
         self, config: ResNetConfig, inputs: int, outputs: int, stride: int, rngs: nnx.Rngs
     ) -> None:
@@ -55,6 +58,8 @@ class Block(nnx.Module):
 
 
 class ResNet(nnx.Module):
+    """A ResNet without its classifier, which normalises pixels as for ImageNet."""
+
     def __init__(self, config: ResNetConfig, rngs: nnx.Rngs) -> None:
         self.stem = _convolution(3, config.embedding_size, 7, 2, rngs)
         self.stages: nnx.List = nnx.List()
@@ -68,7 +73,7 @@ class ResNet(nnx.Module):
             inputs = outputs
 
     def __call__(self, pixels: jax.Array) -> jax.Array:
-        """RGB bytes [B, H, W, 3] give the pooled features before the classifier."""
+        """Returns the pooled features before the classifier, for RGB bytes [B, H, W, 3]."""
         x = (pixels / 255 - jnp.array(_IMAGENET_MEAN)) / jnp.array(_IMAGENET_STD)
         x = nnx.max_pool(jax.nn.relu(self.stem(x)), (3, 3), (2, 2), ((1, 1), (1, 1)))
         for stage in self.stages:

@@ -18,6 +18,10 @@ def torch_linear(
     kind: type[Linear] = Linear,
     fan_in: int | None = None,
 ) -> Linear:
+    """Returns a linear layer whose weights and bias start uniform within 1 / sqrt(fan-in) of 0.
+
+    The fan-in is `inputs`, unless `fan_in` is given.
+    """
     bound = (fan_in or inputs) ** -0.5
 
     def uniform(key: jax.Array, shape: Sequence[int], dtype: Any) -> jax.Array:
@@ -27,5 +31,6 @@ def torch_linear(
 
 
 def torch_embedding(rows: int, width: int, rngs: nnx.Rngs) -> nnx.Embed:
+    """Returns a float32 embedding table that starts with standard normal weights."""
     init = nnx.initializers.normal(1.0)
     return nnx.Embed(rows, width, embedding_init=init, dtype=jnp.float32, rngs=rngs)

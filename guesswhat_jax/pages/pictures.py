@@ -15,18 +15,24 @@ logger = logging.getLogger(__name__)
 
 
 class Album:
+    """The photographs that a folder holds of some scenes. Without a folder, it is empty."""
+
     def __init__(self, folder: Path | None, scenes: Iterable[Scene]) -> None:
-        """It takes all the scenes at once, so that a file which two could mean goes to neither."""
+        """Matches all the scenes at once, so that a file which two could mean goes to neither."""
         names = [scene.image for scene in scenes]
         self._paths = photograph_files(folder, names, all_needed=False) if folder else {}
         if folder and (missing := dict.fromkeys(n for n in names if n not in self._paths)):
             logger.warning("%s has no photograph that is surely of %s", folder, some_of(missing))
 
     def path(self, scene: Scene) -> Path | None:
+        """Returns the file of a scene's photograph, or None if there is none."""
         return self._paths.get(scene.image)
 
     def jpeg(self, scene: Scene, longest_side: int) -> bytes | None:
-        """Always encoded anew, so that nothing but pixels leaves the folder."""
+        """Returns a scene's photograph as a JPEG within `longest_side` pixels, or None without one.
+
+        It is always encoded anew, so that nothing but pixels leaves the folder.
+        """
         if not (path := self.path(scene)):
             return None
         boxes, encoded = [candidate.box for candidate in scene.objects], io.BytesIO()
@@ -37,10 +43,12 @@ class Album:
 
 
 def picture_key(scene: Scene) -> str:
+    """Returns the key that a page finds a scene's picture by: its image's name and its size."""
     return f"{scene.image}, {scene.width:g} x {scene.height:g}"
 
 
 def drawable(game: Game) -> dict[str, Any]:
+    """Returns a game as the JSON-ready values that a page's script draws."""
     scene = game.scene
     return {
         "id": game.id,

@@ -1,4 +1,4 @@
-"""A transformers LXMERT checkpoint as our LXMERT."""
+"""Converts an LXMERT checkpoint of the transformers library to the parameters of `Lxmert`."""
 
 from guesswhat_jax.models.lxmert import LxmertConfig
 from guesswhat_jax.pretrained import hub
@@ -25,11 +25,13 @@ _SIZES = {
 
 
 def published_sizes(name: str) -> dict[str, int]:
+    """Returns the sizes that a checkpoint's config states, by their names in `LxmertConfig`."""
     published = hub.read_config(name)
     return {ours: published[theirs] for ours, theirs in _SIZES.items() if theirs in published}
 
 
 def load_lxmert(name: str, config: LxmertConfig) -> hub.Loaded:
+    """Returns a checkpoint's weights as parameters, and refuses one that differs from `config`."""
     sizes = {theirs: getattr(config, ours) for ours, theirs in _SIZES.items()}
     inputs = {"vocab_size": config.words, "visual_feat_dim": config.feature_size}
     hub.require_config(name, {"model_type": "lxmert", "hidden_act": "gelu"} | inputs | sizes)

@@ -1,4 +1,4 @@
-"""A transformers ResNet checkpoint as our ResNet."""
+"""Converts a ResNet checkpoint of the transformers library to the parameters of `ResNet`."""
 
 import dataclasses
 import re
@@ -14,6 +14,10 @@ _BATCH_NORM_EPSILON = 1e-5
 
 
 def load_resnet(name: str) -> tuple[ResNetConfig, dict[str, np.ndarray]]:
+    """Returns a checkpoint's config and parameters, with batch norms folded into convolutions.
+
+    It refuses anything but a transformers ResNet with ReLU activations.
+    """
     published = hub.read_config(name)
     if (published.get("model_type"), published.get("hidden_act")) != ("resnet", "relu"):
         raise UsageError(f"{name} is not a transformers ResNet")

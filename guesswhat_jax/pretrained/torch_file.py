@@ -49,6 +49,10 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_torch_file(path: Path) -> dict[str, np.ndarray]:
+    """Returns the tensors of a state dict by name, from the zip format or the one before it.
+
+    It refuses a file that is damaged, or that holds anything but a dict of tensors.
+    """
     try:
         tensors, storages = _read_zip(path) if zipfile.is_zipfile(path) else _read_stream(path)
         return {name: _array(tensor, storages[tensor.storage]) for name, tensor in tensors.items()}

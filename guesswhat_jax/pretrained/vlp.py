@@ -26,6 +26,11 @@ _REGION_PARTS = {
 
 
 def load_vlp(path: Path, config: ModelConfig, pieces: Callable[[str], list[int]]) -> hub.Loaded:
+    """Returns the checkpoint's weights as parameters of the encoder and the generator.
+
+    `pieces` tokenises a word. A file without VLP's six segment types, or with more layers than
+    `config`, is refused.
+    """
     tensors = hub.read_tensor_file(path, "module.", "bert.")
     types = len(tensors["embeddings.token_type_embeddings.weight"])
     if types != _SEGMENT_TYPES:

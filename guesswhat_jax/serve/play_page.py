@@ -17,7 +17,11 @@ _POLICY = (
 
 
 def play_page(room: GameRoom, trusted_hosts: Sequence[str] | None) -> flask.Flask:
-    """Other names are refused, so that a web page elsewhere cannot read this one under its own."""
+    """Returns the Flask application that serves the page and passes its moves to `room`.
+
+    Host names outside `trusted_hosts` are refused, so that a web page elsewhere cannot read this
+    one under its own name. With None, every name is accepted.
+    """
     app = flask.Flask(__name__, static_folder=None)
     app.config.update(TRUSTED_HOSTS=trusted_hosts, MAX_CONTENT_LENGTH=MOST_BYTES)
 

@@ -15,16 +15,24 @@ from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilitie
 
 @dataclasses.dataclass(frozen=True)
 class QuestionerTask:
+    """The task of guessing the target and of asking the next question, with one model."""
+
     config: ModelConfig
     noise: Noise = dataclasses.field(default_factory=Noise)
     generator_loss: str = "all_positions"
 
     def build(self, rngs: nnx.Rngs) -> Questioner:
+        """Returns a Questioner with random weights."""
         return Questioner(self.config, rngs)
 
     def loss(
         self, model: Questioner, objective: str, batch: Any, length: int, key: jax.Array
     ) -> Loss:
+        """Returns the cross-entropy of the targets for "guess", or of question tokens for "ask".
+
+        Noise applies only to "guess". Unless `generator_loss` is "all_positions", "ask" scores only
+        the few tokens that `mask_randomly` chooses.
+        """
         ids = self.config.tokens
         dropout_key, word_key, answer_key = jax.random.split(key, 3)
         if objective == "guess":
@@ -42,7 +50,10 @@ class QuestionerTask:
         return cross_entropy(logits, jnp.where(chosen, labels, ABSENT))
 
     def predict(self, model: Questioner, objective: str, batch: Any, length: int) -> jax.Array:
-        """For "guess", of every candidate. For "ask", of each true token, and 0 at padding."""
+        """Returns log-probabilities: [B, C] of the candidates for "guess", or [B, L] for "ask".
+
+        Those for "ask" are of each true token, and 0 at padding.
+        """
         if objective == "guess":
             return jax.nn.log_softmax(model.candidate_logits(batch, length))
         labels = question_labels(self.config.tokens, batch["question"])
@@ -50,7 +61,11 @@ class QuestionerTask:
 
 
 def mask_randomly(ids: Tokens, labels: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """VLP's recipe: 15% of tokens, from one to three. Of those 80% are masked and 10% replaced."""
+    """Returns the labels [B, L] corrupted by VLP's recipe, and which tokens were chosen.
+
+    It chooses 15% of each question's tokens, from one to three. Of those, 80% are masked, 10% are
+    replaced by a random word piece, and the rest are kept.
+    """
     order_key, roll_key, word_key = jax.random.split(key, 3)
     real = labels != ABSENT
     count = jnp.clip(jnp.round(0.15 * real.sum(1, keepdims=True)), 1, 3)

@@ -1,4 +1,4 @@
-"""Orbax, behind one module. `latest` resumes a run, and `best` is what everything else loads."""
+"""All use of Orbax's checkpoints. `latest` resumes a run, and everything else loads `best`."""
 
 import dataclasses
 import json
@@ -35,7 +35,7 @@ class DamagedError(UsageError):
 
 
 class Checkpoints:
-    """Saves in the background. `close` waits for what is in flight."""
+    """A run's checkpoints, which are saved in the background. `close` waits for them."""
 
     def __init__(self, run: Path, owner: str) -> None:
         """Each checkpoint names its `owner`, so that no other run takes it for its own."""
@@ -45,13 +45,21 @@ class Checkpoints:
         self._pending: list[Any] = []
 
     def save(self, state: State, best: Params, progress: Progress) -> None:
+        """Starts saving `latest`, and `best` too if a member has improved since it was saved.
+
+        It first waits for the save before.
+        """
         self.close()
         self._save_best(best, progress)
         tree = {"state": state, "best": best}
         self._save(self._latest / str(progress.step), tree, dataclasses.asdict(progress))
 
     def restore(self, shapes: State) -> tuple[State, Params, Progress] | None:
-        """From the newest checkpoint that is intact. Nothing is removed unless one is."""
+        """Returns the state, best parameters and progress of the newest intact checkpoint.
+
+        Newer, damaged ones are removed. If all are damaged, it raises `DamagedError` and removes
+        nothing. If no `latest` was ever finished, it clears both folders and returns None.
+        """
         steps = _steps(self._latest)
         if not steps:
             hosts.make_folder(self._latest)  # `best` alone marks a pruned run.
@@ -75,7 +83,10 @@ class Checkpoints:
         return tree["state"], tree["best"], progress
 
     def close(self) -> None:
-        """Older checkpoints go only once the newer ones are whole."""
+        """Waits for the saves in flight, and raises `OSError` if one of them failed.
+
+        Older checkpoints go only once the newer ones are whole. Two of `latest` are kept.
+        """
         if not self._pending:
             return
         pending, self._pending = self._pending, []
@@ -113,17 +124,19 @@ class Checkpoints:
 
 
 def latest_step(run: Path) -> int | None:
+    """Returns the step of the newest finished `latest` checkpoint, or None if there is none."""
     return max(_steps(run / LATEST), default=None)
 
 
 def best_step(run: Path) -> int:
+    """Returns the step of the run's best checkpoint, and refuses a run that has none yet."""
     if not (steps := _steps(run / BEST)):
         raise UsageError(f"{run} has no validated checkpoint yet: train it first")
     return steps[-1]
 
 
 def best_checksum(run: Path, step: int) -> object:
-    """Of the best parameters, without loading them."""
+    """Returns a value that identifies the best parameters at `step`, without loading them."""
     folder = run / BEST / str(step)
     if (facts := _facts(folder)) is None:
         raise DamagedError(f"{folder} is damaged: its metadata cannot be read")
@@ -131,13 +144,19 @@ def best_checksum(run: Path, step: int) -> object:
 
 
 def owners(run: Path, kind: str) -> dict[Path, str | None]:
-    """Of each checkpoint that is `BEST` or `LATEST`, and not damaged. Format 1 named none."""
+    """Returns the owner that each checkpoint of a `kind`, `BEST` or `LATEST`, names.
+
+    Checkpoints whose metadata is damaged are left out. Those in format 1 name none, and give None.
+    """
     folders = (run / kind / str(step) for step in _steps(run / kind))
     return {f: facts.get("owner") for f in folders if (facts := _facts(f)) is not None}
 
 
 def load_best(run: Path, shapes: Params, step: int) -> Params:
-    """Writes nothing, so the run may be read-only or still training."""
+    """Returns every member's best parameters, and refuses a `step` that has been replaced.
+
+    It writes nothing, so the run may be read-only or still training.
+    """
     if hosts.anyone(step not in _steps(run / BEST)):
         raise UsageError(f"{run} is training, and has just replaced its best checkpoint: try again")
     return _load(_absolute(run) / BEST / str(step), shapes)[0]
@@ -191,7 +210,10 @@ def _checksum(tree: Any, facts: dict[str, Any]) -> int:
 
 @jax.jit
 def sum_of_bits(tree: Any) -> jax.Array:
-    """It wraps around, and so is the same on every mesh."""
+    """Returns the sum of a tree's 32-bit values, each read as an unsigned integer.
+
+    The sum wraps around, and so is the same on every mesh.
+    """
     leaves = jax.tree.leaves(tree)
     return jnp.stack([jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in leaves]).sum()
 
@@ -201,7 +223,7 @@ def _absolute(run: Path) -> Path:
 
 
 def _steps(folder: Path) -> list[int]:
-    """Of the checkpoints that were finished. An object store has no rename to show that."""
+    """Lists the checkpoints marked as finished. An object store has no rename to show that."""
     names = (marker.parent.name for marker in folder.glob(f"*/{_COMMITTED}"))
     return sorted(int(name) for name in names if name.isdecimal())
 

@@ -1,4 +1,4 @@
-"""Several hosts run the same program. With one host, all of this does nothing."""
+"""Coordinates several hosts that run the same program. A single host waits for nothing."""
 
 import contextlib
 import functools
@@ -23,7 +23,10 @@ _shared_folders: list[Path] = []
 
 
 def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
-    """Without a coordinator, JAX asks the TPU pod or Slurm for all three."""
+    """Connects this process to the other hosts, and raises `UsageError` if it cannot.
+
+    Without a coordinator, JAX asks the TPU pod or Slurm for all three arguments.
+    """
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     try:
         jax.distributed.initialize(
@@ -41,8 +44,10 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
 
 
 def fail_together() -> bool:
-    """Whether every host has come here. If so, they must exit in order: JAX aborts a host that
-    outlives the first one."""
+    """Waits briefly for the other hosts to fail too, and returns whether all of them have.
+
+    If so, they must exit in order: JAX aborts a host that outlives the first one.
+    """
     try:
         multihost.get_jax_distributed_client().wait_at_barrier("failed", 1000 * _FAILING_SECONDS)
     except (ValueError, RuntimeError):  # This host never joined, or another has not come.
@@ -51,7 +56,11 @@ def fail_together() -> bool:
 
 
 def own_gpus(seen: Sequence[Sequence[str]], host: int) -> range:
-    """Processes that see the same GPUs divide them equally. `seen` lists each process's."""
+    """Returns the indices of the GPUs that `host` takes, among those that it sees.
+
+    `seen` lists each process's GPUs. Processes that see the same ones divide them equally, and a
+    number that does not divide is refused.
+    """
     sharing = [other for other, gpus in enumerate(seen) if gpus == seen[host]]
     each, left_over = divmod(len(seen[host]), len(sharing))
     if left_over:
@@ -63,18 +72,22 @@ def own_gpus(seen: Sequence[Sequence[str]], host: int) -> range:
 
 
 def is_first() -> bool:
+    """Returns whether this is host 0, which writes the files that all hosts share."""
     return jax.process_index() == 0
 
 
 def anyone(flag: bool) -> bool:
-    """Waits for all hosts, so all must call it."""
+    """Returns whether `flag` is true on any host. It waits for all hosts, so all must call it."""
     if jax.process_count() == 1:
         return flag
     return bool(multihost_utils.process_allgather(np.array(flag)).any())
 
 
 def on_first_host(write: Callable[_Arguments, object]) -> Callable[_Arguments, None]:
-    """For what writes files. No other host reads while it runs, and all fail if it does."""
+    """Makes a function that writes files run on the first host alone. All hosts must call it.
+
+    No other host reads while it runs, and all fail if it does.
+    """
 
     @functools.wraps(write)
     def once(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> None:
@@ -95,13 +108,16 @@ def on_first_host(write: Callable[_Arguments, object]) -> Callable[_Arguments, N
 
 @on_first_host
 def make_folder(folder: Path) -> None:
-    """On NFS, the loser of a race to make it would find it both taken and missing."""
+    """Makes a folder and its parents, on the first host alone.
+
+    On NFS, the loser of a race to make it would find it both taken and missing.
+    """
     folder.mkdir(parents=True, exist_ok=True)
 
 
 @contextlib.contextmanager
 def sharing(folder: Path) -> Iterator[None]:
-    """While this lasts, every host sees at once what the first one writes in a local `folder`."""
+    """Lets every host see at once what the first one writes in a local `folder`, while it lasts."""
     _shared_folders.append(folder.absolute())
     try:
         yield
@@ -110,7 +126,7 @@ def sharing(folder: Path) -> Iterator[None]:
 
 
 def fetch(tree: Any) -> Any:
-    """Whole NumPy arrays on every host, wherever their shards are."""
+    """Returns a tree's arrays as whole NumPy arrays on every host, wherever their shards are."""
 
     def whole(array: jax.Array) -> np.ndarray:
         if array.is_fully_addressable or array.is_fully_replicated:

@@ -27,6 +27,8 @@ _LARGE = 20_000_000  # Parameters.
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
+    """A task with its members' parameters, ready to run over examples in batches."""
+
     task: Any  # A `Task`.
     params: Params  # With the member axis.
     devices: Devices
@@ -35,7 +37,11 @@ class Predictor:
     shortest: int = _SHORTEST  # Of the padded lengths. A server raises it, to compile only one.
 
     def predict(self, objective: str, lengths: np.ndarray, gather: Gather) -> np.ndarray:
-        """Log-probabilities [examples, members, K]."""
+        """Returns the task's predictions [examples, members, K], usually log-probabilities.
+
+        `lengths` holds the sequence length that each example needs, and `gather` returns the batch
+        for some of their rows at a padded length.
+        """
         return self.run(functools.partial(_predict, self.task, objective), lengths, gather)
 
     def run(
@@ -65,13 +71,17 @@ class Predictor:
         return jax.tree.map(lambda *parts: _joined(parts)[np.argsort(order)], *results)
 
     def for_at_most(self, examples: int) -> "Predictor":
-        """Spares a small job the cost of a full batch."""
+        """Returns a copy whose batches suit so few examples, to spare a small job a full batch."""
         return dataclasses.replace(
             self, batch_size=min(self.batch_size, padded_length(examples, 1))
         )
 
     def in_precision(self, dtype: str) -> "Predictor":
-        """As training computes. Only evaluation needs float32 at the highest matmul precision."""
+        """Returns a predictor that computes in `dtype`, as training does.
+
+        Only evaluation needs float32 at the highest matmul precision. Asked for float32, it returns
+        itself. Any other type replaces the `dtype` field of the task's `config`.
+        """
         if dtype == "float32":
             return self
         config = dataclasses.replace(self.task.config, dtype=dtype)
@@ -81,7 +91,7 @@ class Predictor:
         return dataclasses.replace(self, task=task, params=params, precision=dtype)
 
     def with_rows_of(self, examples: int) -> "Predictor":
-        """For rows that each stand for that many examples."""
+        """Returns a copy with smaller batches, for rows that each stand for that many examples."""
         return dataclasses.replace(self, batch_size=-(-self.batch_size // examples))
 
     def _padded(self, length: int) -> int:
@@ -93,7 +103,10 @@ class Predictor:
 
 
 def padded_length(length: int, smallest: int = _SHORTEST) -> int:
-    """The next of 24, 48, 96, ..., so that few shapes are ever compiled."""
+    """Rounds a length up to `smallest` times a power of two, so that few shapes are compiled.
+
+    By default, that is the next of 24, 48, 96, ...
+    """
     return smallest << ((length - 1) // smallest).bit_length()
 
 

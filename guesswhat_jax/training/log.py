@@ -20,6 +20,8 @@ METRICS_LOG = "metrics.jsonl"
 
 
 class Log:
+    """The writer of a run's `metrics.jsonl` and TensorBoard events."""
+
     def __init__(self, run: Path, resumed_step: int | None, writes: bool = True) -> None:
         """Drops what was logged after the checkpoint that the run resumes from.
 
@@ -49,7 +51,10 @@ class Log:
         self._add_event(last_kept + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, step: int, phase: str, values: Mapping[str, np.ndarray | float]) -> None:
-        """An array holds one value per member. A single member's is written as a plain number."""
+        """Appends a line to `metrics.jsonl`, and writes the same values to TensorBoard.
+
+        An array holds one value per member. A single member's is written as a plain number.
+        """
         lists = {name: np.atleast_1d(values[name]).tolist() for name in sorted(values)}
         plain = {name: each[0] if len(each) == 1 else each for name, each in lists.items()}
         self._file.write(json.dumps({"step": step, "phase": phase, **plain}).encode() + b"\n")
@@ -60,12 +65,15 @@ class Log:
         self._events.flush()
 
     def write_speed(self, step: int, values: Mapping[str, float]) -> None:
-        """To TensorBoard alone, since timings differ from run to run."""
+        """Writes timings to TensorBoard alone, since they differ from run to run."""
         for name, value in values.items():
             self._add_event(step, summary=scalar(f"speed/{name}", value))
 
     def flush(self) -> None:
-        """Before each checkpoint, so that no checkpoint is ahead of its log."""
+        """Writes the log to disk, and uploads it if the run is in an object store.
+
+        Call it before each checkpoint, so that no checkpoint is ahead of its log.
+        """
         os.fsync(self._file.fileno())
         self._events.flush()
         if self._writes and self._folder != self._run:
@@ -75,6 +83,7 @@ class Log:
                 target.write_bytes(path.read_bytes())
 
     def close(self) -> None:
+        """Closes the files and removes any temporary copy, without uploading it."""
         self._file.close()
         self._events.close()
         if self._folder != self._run:
@@ -92,7 +101,7 @@ class Log:
 
 
 def in_words(counts: Mapping[str, object]) -> str:
-    """The numbers that are not zero, for a line in the terminal."""
+    """Returns the numbers that are not zero, with their names, as one line for the terminal."""
     parts = [
         in_words(value) if isinstance(value, Mapping) else f"{name.replace('_', ' ')} {value:.10g}"
         for name, value in counts.items()

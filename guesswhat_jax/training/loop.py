@@ -33,6 +33,8 @@ _STEPS_BETWEEN_POLLS = 10  # Asking the other hosts about signals stalls the dev
 
 @dataclasses.dataclass(frozen=True)
 class Job:
+    """Everything that `train` needs: what learns, from which batches, and where it is saved."""
+
     folder: Path
     learner: Learner
     schedule: Schedule
@@ -47,7 +49,11 @@ class Job:
 
 
 def train(job: Job) -> Progress:
-    """Trains to the end, from the latest checkpoint if there is one."""
+    """Trains to the end, from the latest checkpoint if there is one, and returns the progress.
+
+    It raises `StoppedError` once it has saved after SIGTERM or Ctrl-C, and `DivergedError` if a
+    loss, gradient, parameter or validation score is not finite.
+    """
     hosts.make_folder(job.folder)
     with contextlib.ExitStack() as stack:
         checkpoints = Checkpoints(job.folder, job.owner)
@@ -60,7 +66,7 @@ def train(job: Job) -> Progress:
 
 
 def _all_hosts_live(failure: type[BaseException] | None) -> bool:
-    """A save can only finish with all of them."""
+    """Returns whether all hosts are still there, since a save can only finish with all of them."""
     return jax.process_count() == 1 or failure in (None, StoppedError, DivergedError)
 
 

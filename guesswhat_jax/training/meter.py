@@ -21,7 +21,7 @@ class _Work:
 
 
 class Meter:
-    """Times steps by when their results reach the host."""
+    """A stopwatch that times steps by when their results reach the host."""
 
     def __init__(self) -> None:
         self._recent, self._steps = _Work(), 0
@@ -29,7 +29,7 @@ class Meter:
         self._waited = self._warming_up = 0.0
 
     def timed(self, feed: Iterable[_Item]) -> Iterator[_Item]:
-        """Passes the feed on, and notes how long each batch was waited for."""
+        """Yields the feed's batches, and notes how long each was waited for."""
         self.restart()
         asked = time.monotonic()
         for item in feed:
@@ -38,11 +38,14 @@ class Meter:
             asked = time.monotonic()
 
     def restart(self) -> None:
-        """After a pause that is no part of a step, such as a checkpoint."""
+        """Starts timing anew, after a pause that is no part of a step, such as a checkpoint."""
         self._mark, self._waited = time.monotonic(), 0.0
 
     def count(self, examples: int, flops: int, compiled: bool) -> None:
-        """When a step has ended. One that had to be `compiled` says nothing of those to come."""
+        """Records a step that has just ended.
+
+        One that had to be `compiled` is left out, since it says nothing of those to come.
+        """
         seconds, waited = time.monotonic() - self._mark, self._waited
         self.restart()
         if compiled:
@@ -57,7 +60,10 @@ class Meter:
         recent.waiting += waited
 
     def read(self) -> dict[str, float]:
-        """Of the steps since the last reading. Empty if all of them had to be compiled."""
+        """Returns the speed of the steps since the last reading, and the peak memory so far.
+
+        The result is empty if all of those steps had to be compiled.
+        """
         recent, self._recent = self._recent, _Work()
         if not recent.steps:
             return {}
@@ -69,17 +75,22 @@ class Meter:
         }
 
     def seconds_for(self, steps: int) -> float:
-        """At the pace so far, with its validations, checkpoints and self-play."""
+        """Returns how long that many more steps would take at the pace so far.
+
+        The pace includes validations, checkpoints and self-play. It is known only once a step that
+        was not compiled has been counted.
+        """
         return steps * (time.monotonic() - self._started - self._warming_up) / self._steps
 
 
 def peak_memory_bytes() -> int:
-    """Of this host's fullest accelerator, or on CPUs of the process."""
+    """Returns the peak memory of this host's fullest accelerator, or on CPUs of the process."""
     peaks = [(d.memory_stats() or {}).get("peak_bytes_in_use", 0) for d in jax.local_devices()]
     return max(peaks) or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def duration(seconds: float) -> str:
+    """Returns a rounded time for people to read, such as "45 s", "12 min" or "2 h 5 min"."""
     minutes = round(seconds / 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"

@@ -11,7 +11,10 @@ from guesswhat_jax.tasks.task import Params
 
 @dataclasses.dataclass(frozen=True)
 class Optimiser:
-    """Without its rate, which is an argument of the step so that it never recompiles."""
+    """The settings of AdamW or Muon, without the learning rate.
+
+    The rate is an argument of the step, so that changing it never recompiles.
+    """
 
     clip_norm: float
     weight_decay: float
@@ -22,6 +25,11 @@ class Optimiser:
 
     @property
     def transform(self) -> optax.GradientTransformation:
+        """The Optax chain: clipping, Adam's or Muon's direction, then weight decay on matrices.
+
+        Its updates are yet to be multiplied by the rate and subtracted. Muon takes only the
+        matrices with ".layers." in their path, and leaves the rest to Adam.
+        """
         direction = optax.scale_by_adam(b2=self.beta2, eps=self.epsilon)
         if self.optimiser == "muon":
             muon = optax.chain(optax.trace(0.95, nesterov=True), optax.stateless(orthogonalise))

@@ -8,7 +8,11 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """A second signal acts at once, as it would without this."""
+    """Yields an event that SIGTERM or Ctrl-C sets, in place of ending the process.
+
+    A second signal acts at once, as it would without this. Outside the main thread, the event is
+    never set.
+    """
     requested = threading.Event()
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGTERM, signal.SIGINT) if in_main_thread else ()

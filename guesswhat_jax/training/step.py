@@ -22,7 +22,7 @@ _FILLS_A_CACHE = 2_000_000  # Parameters.
 
 
 class State(TypedDict):
-    """Every array leads with the member axis."""
+    """The training state of all members. Every array leads with the member axis."""
 
     params: Params
     optimiser: Any
@@ -31,6 +31,8 @@ class State(TypedDict):
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
+    """A task, an optimiser and devices: everything that fixes a compiled training step."""
+
     task: Task
     optimiser: Optimiser
     devices: Devices
@@ -38,10 +40,14 @@ class Learner:
     precision: str = "float32"  # The type that the task's model computes in.
 
     def state_shapes(self, members: int) -> State:
+        """Returns the shapes, types and shardings of the state, without allocating it."""
         return _state_shapes(self, members)
 
     def initialise(self, seeds: Sequence[int], given: dict[str, np.ndarray]) -> State:
-        """Fresh state, born sharded. `given` holds the parameters that do not start at random."""
+        """Returns a fresh state with one member per seed, made directly in its shards.
+
+        `given` holds the parameters that do not start at random. They have no member axis.
+        """
         shardings = self.devices.state_shardings(self.state_shapes(len(seeds)))
         initialise = jax.vmap(self.initialise_member, (0, None))
         once = {"xla_backend_optimization_level": 0}  # Optimising it takes longer than running it.
@@ -51,12 +57,18 @@ class Learner:
     def step(
         self, state: State, objective: str, length: int, batch: Batch, step: int, rates: np.ndarray
     ) -> tuple[State, dict[str, jax.Array]]:
-        """Consumes `state`. The batch is [members, batch, ...], and there is a rate per member."""
+        """Returns the updated state, and each member's mean loss and gradient norm.
+
+        It consumes `state`. The batch is [members, batch, ...], and there is a rate per member.
+        """
         update = jitted_step(self, objective, length, len(rates))
         return update(state, batch, np.uint32(step), rates.astype(np.float32))
 
     def flops(self, state: State, objective: str, length: int, batch: Batch) -> int:
-        """In the matmuls of such a step, over all members and devices. `step` reuses the trace."""
+        """Returns the operations in the matmuls of one step, over all members and devices.
+
+        It only traces the step, and `step` reuses that trace.
+        """
         members = len(state["seed"])
         update = jitted_step(self, objective, length, members)
         traced = update.trace(state, batch, np.uint32(0), np.zeros(members, np.float32))
@@ -65,7 +77,10 @@ class Learner:
     def member_gradient(
         self, objective: str, length: int, step: jax.Array, member: tuple[Params, jax.Array, Batch]
     ) -> tuple[Params, Loss]:
-        """Of the summed loss, from a member's parameters, seed and batch."""
+        """Returns the gradient of one member's summed loss, and that loss.
+
+        `member` holds its parameters, seed and batch. Frozen parameters get no gradient.
+        """
         params, seed, batch = member
 
         def loss(trained: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, Loss]:
@@ -79,6 +94,10 @@ class Learner:
     def member_update(
         self, state: State, grads: Params, loss: Loss, rate: jax.Array
     ) -> tuple[State, dict[str, jax.Array]]:
+        """Returns one member's next state, with its mean loss and gradient norm before clipping.
+
+        `grads` is the gradient of the summed loss, and is divided here by the loss's weight.
+        """
         trained = self._trained(state["params"])
         grads = optax.tree.scale(1 / loss.weight, grads)
         updates, moments = self.optimiser.transform.update(grads, state["optimiser"], trained)
@@ -87,6 +106,7 @@ class Learner:
         return State(params=params, optimiser=moments, seed=state["seed"]), measured
 
     def initialise_member(self, seed: jax.Array, given: Params) -> State:
+        """Returns one member's first state, which is random except for the parameters `given`."""
         params = parameters(self.task.build(nnx.Rngs(_member_key(seed, stream=0)))) | given
         moments = self.optimiser.transform.init(self._trained(params))
         return State(params=params, optimiser=moments, seed=seed)
@@ -97,6 +117,7 @@ class Learner:
 
 @functools.cache  # Stages with equal learners share their compiled steps.
 def jitted_step(learner: Learner, objective: str, length: int, members: int) -> Any:
+    """Returns the jitted update of all members, which donates the state that it is given."""
     devices, shapes = learner.devices, learner.state_shapes(members)
     # One member's weights stay in a CPU's cache for its whole gradient. Five members' do not.
     size = sum(leaf.size for leaf in shapes["params"].values()) // members

@@ -12,13 +12,19 @@ from guesswhat_jax.tasks.task import Params, Task, bind, parameter_shapes
 
 
 def step_flops(task: Task, objective: str, length: int, batch: Mapping[str, Any]) -> int:
-    """In the matmuls of one member's loss and gradient, at two for a multiply-add."""
+    """Returns the operations in the matmuls of one member's loss and gradient.
+
+    A multiply-add counts as two.
+    """
     gradient = jax.grad(functools.partial(_loss, task, objective, length))
     return matmul_flops(jax.make_jaxpr(gradient)(parameter_shapes(task), batch).jaxpr)
 
 
 def activation_bytes(task: Task, objective: str, length: int, batch: Mapping[str, Any]) -> int:
-    """What the forward pass keeps for the gradient, if the compiler recomputed none of it."""
+    """Returns the bytes that one member's forward pass keeps for the gradient.
+
+    It assumes that the compiler recomputes none of them. Parameters and inputs do not count.
+    """
 
     def kept(params: Params, batch: Any) -> Any:
         return jax.vjp(lambda params: _loss(task, objective, length, params, batch), params)[1]
@@ -39,6 +45,10 @@ def _bytes(array: Any) -> int:
 
 
 def matmul_flops(trace: Jaxpr) -> int:
+    """Returns the operations in a trace's matmuls, at two for a multiply-add.
+
+    Nested traces count once, except that the body of a scan counts for every iteration.
+    """
     total = 0
     for step in trace.eqns:
         if step.primitive.name == "dot_general":

@@ -12,6 +12,8 @@ from guesswhat_jax.models.vlp.layout import lay_out_question
 
 
 class Oracle(nnx.Module):
+    """The model that answers Yes, No or N/A to one question about a target."""
+
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
         self.config = config
         self.encoder = Encoder(config, rngs)
@@ -20,7 +22,10 @@ class Oracle(nnx.Module):
     def answer_logits(
         self, batch: AnswerBatch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
-        """[B, 3] from the candidates, `question` [B, L] and `target` [B]."""
+        """Returns the logits [B, 3] of the answers to `question` [B, L] about `target` [B].
+
+        They come from the product of the states of [CLS] and of the target among the candidates.
+        """
         target = batch["target"][:, None]
         sequence = lay_out_question(self.config, batch["present"], batch["question"], length)
         target_slot = jnp.take_along_axis(sequence.region_slots, target, axis=1)
@@ -29,7 +34,7 @@ class Oracle(nnx.Module):
         return self.head(states[:, 0] * states[:, 1]).astype(jnp.float32)
 
     def answer_logits_by_candidate(self, batch: QuestionBatch, length: int) -> jax.Array:
-        """[B, C, 3]: the answer if each candidate were the target."""
+        """Returns the logits [B, C, 3] of the answers if each candidate were the target."""
         sequence = lay_out_question(self.config, batch["present"], batch["question"], length)
         read = jnp.pad(sequence.region_slots, [(0, 0), (1, 0)])
         states, _ = self.encoder(sequence.slots, batch, read)
@@ -37,6 +42,8 @@ class Oracle(nnx.Module):
 
 
 class Vqa(nnx.Module):
+    """The model that answers a question about a whole image, from a fixed list of answers."""
+
     def __init__(self, config: ModelConfig, answers: int, rngs: nnx.Rngs) -> None:
         self.config = config
         self.encoder = Encoder(config, rngs)
@@ -45,7 +52,10 @@ class Vqa(nnx.Module):
     def answer_logits(
         self, batch: QuestionBatch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
-        """From the product of the states of [CLS] and of the [SEP] after the regions."""
+        """Returns the logits [B, answers] of the answers to `question` [B, L].
+
+        They come from the product of the states of [CLS] and of the [SEP] after the regions.
+        """
         sequence = lay_out_question(self.config, batch["present"], batch["question"], length)
         separator = 1 + batch["present"].sum(1)
         read = jnp.stack([jnp.zeros_like(separator), separator], axis=1)

@@ -11,6 +11,8 @@ from guesswhat_jax.models.mixed_precision import UnroundedLinear
 
 
 class VlpRegionEmbedding(nnx.Module):
+    """An embedding [B, R, D] of regions that adds a content part to a geometry and class part."""
+
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
         self.reads_confidences = config.confidences
         self.content = Mlp(config, config.feature_size, config.feature_size, config.width, rngs)

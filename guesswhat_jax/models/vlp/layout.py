@@ -23,6 +23,8 @@ POSITIONS = 512
 
 
 class Segment(enum.IntEnum):
+    """The rows of the segment embedding, which tell the parts of a sequence apart."""
+
     REGION = 0
     QUESTION = 1
     ANSWER = 2
@@ -31,6 +33,8 @@ class Segment(enum.IntEnum):
 
 
 class Role(enum.IntEnum):
+    """The kind of a slot, which decides what it attends to and what attends to it."""
+
     PADDING = 0
     SOURCE = 1
     TOKEN = 2
@@ -38,7 +42,7 @@ class Role(enum.IntEnum):
 
 
 class Slots(NamedTuple):
-    """What each position holds. Every field is int32 [B, T]."""
+    """The contents of each position in a sequence. Every field is int32 [B, T]."""
 
     role: jax.Array
     token: jax.Array
@@ -50,6 +54,11 @@ class Slots(NamedTuple):
 
 
 class Sequence(NamedTuple):
+    """A packed sequence, and the slots that its regions, target tokens and queries went to.
+
+    Those that are absent point at [CLS].
+    """
+
     slots: Slots
     region_slots: jax.Array  # [B, R]
     token_slots: jax.Array  # [B, L]
@@ -59,12 +68,15 @@ class Sequence(NamedTuple):
 def sequence_length(
     regions: np.ndarray, history_tokens: np.ndarray | int, target_slots: np.ndarray | int = 0
 ) -> np.ndarray:
-    """Slots that an example needs. The host computes this to pick a batch's length."""
+    """Returns the slots that each example needs, including [CLS] and the two [SEP].
+
+    The host computes this to pick a batch's length.
+    """
     return regions + history_tokens + target_slots + 3
 
 
 def history_tokens(questions: np.ndarray, answers: np.ndarray) -> np.ndarray:
-    """Tokens in [..., N, L] questions and their [..., N] answers."""
+    """Returns the number of tokens in questions [..., N, L] and their answers [..., N]."""
     return (questions != ABSENT).sum((-2, -1)) + (answers != ABSENT).sum(-1)
 
 
@@ -78,6 +90,10 @@ def lay_out(
     queried: jax.Array | None = None,  # [B, L] bool: the steps that get a [MASK] query
     generating: bool = False,
 ) -> Sequence:
+    """Returns the regions, the dialogue and any question being written, packed to `length`.
+
+    Slots beyond `length` are lost, so it must be at least what `sequence_length` gives.
+    """
     ids = config.tokens
     batch, regions = present.shape
     always = jnp.ones((batch, 1), bool)
@@ -107,18 +123,19 @@ def lay_out(
 def lay_out_question(
     config: ModelConfig, present: jax.Array, question: jax.Array, length: int
 ) -> Sequence:
-    """One question [B, L] that has no answer yet."""
+    """Returns the sequence of the regions and one question [B, L] that has no answer yet."""
     return lay_out(config, present, question[:, None], jnp.full((len(question), 1), ABSENT), length)
 
 
 def segment_count(config: ModelConfig) -> int:
+    """Returns the rows of the segment embedding, of which VLP's layout has one more."""
     return len(Segment) if config.vlp_layout else len(Segment) - 1
 
 
 def next_question(
     config: ModelConfig, questions: jax.Array, answers: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """The turn [B, 1] and first position [B, 1] of the question that follows a history."""
+    """Returns the turn [B, 1] and first position [B, 1] of the question after a history."""
     turn = (answers != ABSENT).sum(1, keepdims=True)
     if config.turn_embeddings:
         return turn, jnp.full_like(turn, TEXT_OFFSET + 1)
@@ -128,15 +145,21 @@ def next_question(
 def target_slots(
     real: jax.Array, role: Role, token: ArrayLike, turn: jax.Array, position: jax.Array
 ) -> Slots:
+    """Returns slots for the question being written, which are padding where `real` is false."""
     return _block(real, role, token, Segment.GENERATED, position, turn)
 
 
 def join(blocks: list[Slots]) -> Slots:
+    """Concatenates blocks of slots along the sequence axis."""
     return Slots(*(jnp.concatenate(fields, axis=1) for fields in zip(*blocks, strict=True)))
 
 
 def visibility(slots: Slots) -> jax.Array:
-    """[B, T, T]: may the row attend to the column? Without a target this is bidirectional."""
+    """Returns the mask [B, T, T] of whether each row may attend to each column.
+
+    Every slot sees the source and itself, and the target's slots also see its earlier tokens.
+    Without a target, attention is bidirectional.
+    """
     row_role, column_role = slots.role[:, :, None], slots.role[:, None, :]
     earlier = slots.position[:, None, :] < slots.position[:, :, None]
     prefix = (row_role >= Role.TOKEN) & (column_role == Role.TOKEN) & earlier

@@ -12,13 +12,15 @@ from guesswhat_jax.models.vlp.layout import lay_out
 
 
 class Probe(nnx.Module):
+    """An encoder, and the linear layer `probe` that turns its state into attribute logits."""
+
     def __init__(self, config: ModelConfig, attributes: int, rngs: nnx.Rngs) -> None:
         self.config = config
         self.encoder = Encoder(config, rngs)
         self.probe = torch_linear(config.width, attributes, "float32", rngs)
 
     def dialogue_state(self, batch: DialogueBatch, length: int) -> jax.Array:
-        """[B, D] at [CLS], given the candidates and the whole dialogue."""
+        """Returns the state [B, D] at [CLS], given the candidates and the whole dialogue."""
         sequence = lay_out(
             self.config, batch["present"], batch["questions"], batch["answers"], length
         )

@@ -28,6 +28,8 @@ class Draft(NamedTuple):
 
 
 class Questioner(nnx.Module):
+    """The model that writes questions and guesses the target, with one encoder for both."""
+
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
         self.config = config
         self.encoder = Encoder(config, rngs)
@@ -39,7 +41,7 @@ class Questioner(nnx.Module):
     def candidate_logits(
         self, batch: DialogueBatch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
-        """[B, C]. Padded candidates get probability 0."""
+        """Returns the logits [B, C] of the candidates. Padded ones get probability 0."""
         sequence = self._lay_out(batch, length, generating=False)
         states, _ = self.encoder(sequence.slots, batch, sequence.region_slots, key)
         scores = self.guesser(states)[..., 0].astype(jnp.float32)
@@ -48,7 +50,10 @@ class Questioner(nnx.Module):
     def question_logits(
         self, batch: AskBatch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
-        """[B, L, V]: what decoding would see at every step of `question` [B, L], in one pass."""
+        """Returns the logits [B, L, V] that decoding would see at each step of `question` [B, L].
+
+        All steps are computed in one pass.
+        """
         queried = question_labels(self.config.tokens, batch["question"]) != ABSENT
         sequence = self._lay_out(batch, length, batch["question"], queried)
         states, _ = self.encoder(sequence.slots, batch, sequence.query_slots, key)
@@ -57,12 +62,16 @@ class Questioner(nnx.Module):
     def masked_question_logits(
         self, batch: DialogueBatch, corrupted: jax.Array, length: int, key: jax.Array | None = None
     ) -> jax.Array:
-        """[B, L, V] at the tokens of a partly masked question: VLP's own training pass."""
+        """Returns the logits [B, L, V] at the tokens of a partly masked question [B, L].
+
+        This is VLP's own training pass.
+        """
         sequence = self._lay_out(batch, length, corrupted)
         states, _ = self.encoder(sequence.slots, batch, sequence.token_slots, key)
         return self._token_logits(states, jnp.arange(corrupted.shape[1]))
 
     def begin_question(self, batch: DialogueBatch, length: int) -> Draft:
+        """Encodes the regions and the dialogue so far, and returns an empty draft to write in."""
         sequence = self._lay_out(batch, length)
         _, cache = self.encoder(sequence.slots, batch, sequence.region_slots[:, :1])
         room = [(0, 0), (0, 0), (0, self.config.max_question_tokens + 1), (0, 0)]
@@ -75,10 +84,11 @@ class Questioner(nnx.Module):
     def next_token_logits(
         self, draft: Draft, previous: jax.Array, step: jax.Array
     ) -> tuple[jax.Array, Draft]:
-        """[B, V] for token `step`, given the token `previous` [B] before it.
+        """Returns the logits [B, V] of token `step`, and the draft extended by `previous` [B].
 
-        That token and a [MASK] query go into the cache, and the next step overwrites the query.
-        At step 0 there is no previous token, so the first slot after the source stays hidden.
+        `previous` is the token before it. That token and a [MASK] query go into the cache, and the
+        next step overwrites the query. At step 0 there is no previous token, so the first slot
+        after the source stays hidden.
         """
         batch, length = draft.source.shape
         real = jnp.ones((batch, 1), bool)
@@ -121,7 +131,10 @@ class Questioner(nnx.Module):
 
 
 def question_labels(ids: Tokens, question: jax.Array) -> jax.Array:
-    """[B, L]: what the generator must write. [SEP] closes a question, unless it fills all of L."""
+    """Returns the tokens [B, L] that the generator must write for a question.
+
+    [SEP] closes a question, unless it fills all of L or is [STOP].
+    """
     words = (question != ABSENT).sum(1, keepdims=True)
     closes = (jnp.arange(question.shape[1]) == words) & (question[:, :1] != ids.stop)
     return jnp.where(closes, ids.sep, question)

@@ -15,6 +15,8 @@ _RELATIVE_GEOMETRY_SIZE = 5 + 4 * len(_STEPS) + 2 * 4 * (_RANKS + 1)
 
 
 class RegionEmbedding(nnx.Module):
+    """A linear embedding [B, R, D] of regions, plus an optional MLP of their relative geometry."""
+
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
         width = config.width
         self.projection = linear(
@@ -40,10 +42,10 @@ class RegionEmbedding(nnx.Module):
 def relative_geometry(
     boxes: jax.Array, area: jax.Array, classes: jax.Array, present: jax.Array
 ) -> jax.Array:
-    """Where each box lies, and how it ranks among the boxes of its class.
+    """Returns features [B, R, size] of where each box lies, and how it ranks within its class.
 
-    Not in the paper. A small model trained from scratch needs long to learn "second from the left"
-    through attention alone.
+    The paper has no such features. A small model trained from scratch needs long to learn "second
+    from the left" through attention alone.
     """
     centre = (boxes[..., :2] + boxes[..., 2:]) / 2
     measures = jnp.concatenate([centre, boxes[..., 3:], jnp.sqrt(area)], axis=-1)  # [B, R, 4]
@@ -62,4 +64,5 @@ def relative_geometry(
 
 
 def unit_length(x: jax.Array) -> jax.Array:
+    """Scales vectors along the last axis to length 1. A zero vector stays zero."""
     return x * jax.lax.rsqrt(jnp.square(x).sum(-1, keepdims=True) + 1e-12)
