@@ -1,1 +1,1 @@
-"""Users' files, to checked records, to a prepared dataset, to batches."""
+"""Turns users' files into checked records, then a prepared dataset, then batches."""

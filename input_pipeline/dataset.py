@@ -18,6 +18,11 @@ MANIFEST = "manifest.json"
 
 
 class Dataset:
+    """A prepared dataset on a disk or in a bucket.
+
+    A remote one is copied to this host, and checked, when its games or features are first used.
+    """
+
     def __init__(self, folder: Path) -> None:
         if not (folder / MANIFEST).exists():
             raise InputError(folder, "not a prepared dataset: make one with `guesswhat prepare`")
@@ -31,12 +36,18 @@ class Dataset:
 
     @functools.cached_property
     def regions(self) -> RegionSource:
+        """The dataset's category labels and feature stores."""
         return RegionSource(self.manifest["labels"], self._stores(self._local))
 
     def games(self, split: str) -> list[Game]:
+        """Returns the games of a split, and refuses them if they differ from the manifest.
+
+        The list is cached and shared between callers, so it must not be changed.
+        """
         return self._games(self._local, split)
 
     def questions(self, split: str) -> Iterator[str]:
+        """Yields the text of every question in a split."""
         return (turn.question for game in self.games(split) for turn in game.turns)
 
     def _games(self, folder: Path, split: str) -> list[Game]:
@@ -70,7 +81,7 @@ class Dataset:
 
 
 def games_checksum(games: list[Game], version: int = FORMAT_VERSION) -> str:
-    """Of the content, so that it is the same for every layout and encoding of a file."""
+    """Returns a checksum of the games' content, the same for every file layout and encoding."""
     return files.digest([files.digest(_content(game, version)) for game in games])
 
 

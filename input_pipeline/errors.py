@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """Names the file, the line if there is one, and the cause."""
+    """A fault in the user's input, which names the file, the line if known, and the cause."""
 
     def __init__(self, path: Path | str, cause: object, line: int | None = None) -> None:
         super().__init__(f"{path}{f', line {line}' if line else ''}: {cause}")
@@ -18,5 +18,6 @@ class RecordError(ValueError):
 
 
 def some_of(items: Collection[object], shown: int = 5) -> str:
+    """Lists the first few items for a message, and says how many more there are."""
     more = f" and {len(items) - shown} more" if len(items) > shown else ""
     return ", ".join(map(str, islice(items, shown))) + more

@@ -1,4 +1,4 @@
-"""Which image is this? Features, photographs and splits all decide it here.
+"""Decides, for features, photographs and splits alike, whether two names mean the same image.
 
 An id means something only within its own export, and a file name only within its folder. So two
 names are one image if their ids or their paths agree, and neither path nor shape contradicts that.
@@ -31,7 +31,10 @@ class ImageName(NamedTuple):
 
     @property
     def unsized(self) -> "ImageName":
-        """Equal for rows of a feature file that claim to be of one image."""
+        """The name without its size, and without its id if it has a path.
+
+        It is equal for rows of a feature file that claim to be of one image.
+        """
         return self._replace(id="" if self.path else self.id, size=None)
 
     def __str__(self) -> str:
@@ -39,7 +42,11 @@ class ImageName(NamedTuple):
 
 
 def by_path(path: str, image_id: str = "", size: Size | None = None) -> ImageName:
-    """COCO's file names hold its ids, which an export may have replaced with its own."""
+    """Returns the name of the image at a path.
+
+    A COCO file name gives its own id in place of `image_id`, since an export may have replaced
+    COCO's ids with its own.
+    """
     parts = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
     path = "/".join(part for part in parts if part not in ("", ".", ".."))
     if coco := _COCO.fullmatch(_without_suffix(path)):
@@ -48,7 +55,7 @@ def by_path(path: str, image_id: str = "", size: Size | None = None) -> ImageNam
 
 
 def by_label(label: str, size: Size | None = None) -> ImageName:
-    """For what a feature file calls an image: an id, a stem, a file name or a path."""
+    """Returns the name for what a feature file calls an image: an id, stem, file name or path."""
     name = by_path(label, size=size)
     if name.path and name.path == _stem(name.path):
         return ImageName(name.path, size=size, bare=True)
@@ -56,21 +63,28 @@ def by_label(label: str, size: Size | None = None) -> ImageName:
 
 
 def zero_shot_id(image_id: str) -> str:
-    """CompGuessWhat?! numbers its Open Images from 0, and those are not COCO's numbers."""
+    """Returns the id with a prefix that marks it as one of CompGuessWhat?!'s zero-shot images.
+
+    CompGuessWhat?! numbers its Open Images from 0, and those are not COCO's numbers.
+    """
     return f"zero-shot:{image_id}"
 
 
 def same_shape(a: Size, b: Size) -> bool:
-    """An image may have been scaled."""
+    """Returns whether two sizes have nearly one aspect ratio, as an image may have been scaled."""
     return abs(math.log(a[0] * b[1] / (a[1] * b[0]))) < _ASPECT_TOLERANCE
 
 
 def size_in_words(size: Size) -> str:
+    """Returns a size as text for a message, such as "640 x 480"."""
     return "{:g} x {:g}".format(*size)
 
 
 class ImageIndex:
-    """Finds names among many. Unless `trust_numbers`, a number alone never stands for a path."""
+    """A list of image names that can be searched for those that mean a given image.
+
+    Unless `trust_numbers` is set, a number alone never stands for a path.
+    """
 
     def __init__(self, names: Iterable[ImageName] = (), trust_numbers: bool = True) -> None:
         self.names: list[ImageName] = []
@@ -80,6 +94,7 @@ class ImageIndex:
             self.add(name)
 
     def add(self, name: ImageName) -> None:
+        """Appends a name, even if the index already has its image."""
         for key in _filed_under(name):
             self._places.setdefault(key, []).append(len(self.names))
         self.names.append(name)
@@ -88,14 +103,14 @@ class ImageIndex:
         return bool(self.fitting(name))
 
     def fitting(self, name: ImageName) -> dict[int, int]:
-        """The places of the names that may be this image, each with how well it agrees."""
+        """Returns the places of the names that may be this image, each with how well it agrees."""
         scores = {p: _agreement(name, self.names[p], self._trust_numbers) for p in self._near(name)}
         return {place: score for place, score in scores.items() if score}
 
     def match(
         self, wanted: Sequence[ImageName]
     ) -> tuple[dict[ImageName, int], dict[ImageName, str]]:
-        """The places of the names that have one, and why some that are ambiguous have none."""
+        """Returns the place of each wanted name that has one, and why ambiguous ones have none."""
         places, doubts = {}, {}
         claims: dict[int, list[tuple[int, ImageName]]] = {}
         for name in dict.fromkeys(wanted):
@@ -116,7 +131,7 @@ class ImageIndex:
         return places, doubts
 
     def misfit(self, name: ImageName) -> str | None:
-        """Says so if only its size keeps `name` from being found."""
+        """Returns an explanation if only its size keeps `name` from being found, or else None."""
         for place in self.fitting(name._replace(size=None)).keys() - self.fitting(name).keys():
             if name.size and (size := self.names[place].size):
                 ours, theirs = map(size_in_words, (name.size, size))
@@ -130,7 +145,7 @@ class ImageIndex:
 
 
 def distinct(names: Iterable[ImageName]) -> list[ImageName]:
-    """The first name of each image."""
+    """Returns the first name of each image, in the order given."""
     index = ImageIndex()
     for name in dict.fromkeys(names):
         if name not in index:
@@ -139,6 +154,7 @@ def distinct(names: Iterable[ImageName]) -> list[ImageName]:
 
 
 def is_same(a: ImageName, b: ImageName) -> bool:
+    """Returns whether two names may mean the same image."""
     return a == b or _agreement(a, b, trust_numbers=True) > 0
 
 

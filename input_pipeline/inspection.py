@@ -19,6 +19,11 @@ from input_pipeline.readers.games import read_games
 
 
 def inspect(path: Path) -> dict[str, Any]:
+    """Reads a file or folder of any known kind, and returns its kind and a summary of it.
+
+    A prepared dataset or an extraction is summarised from its own description, and GDSE's crops are
+    only listed.
+    """
     if (path / extracted.DESCRIPTION).exists():
         return {"kind": "extracted_features", **extracted.describe(path)}
     if (path / MANIFEST).exists():

@@ -15,7 +15,10 @@ _MOST_BYTES_AHEAD = 4 * 2**30
 
 
 def prefetched(gather: Gather, count: int) -> Iterator[Arrays]:
-    """`gather(0)` to `gather(count - 1)`, in that order. `gather` must be a pure function."""
+    """Yields `gather(0)` to `gather(count - 1)` in order, computing them ahead on threads.
+
+    `gather` must be a pure function.
+    """
     first = gather(0)
     threads = thread_count(sum(values.nbytes for values in first.values()))
     if importlib.util.find_spec("tensorflow"):
@@ -25,7 +28,11 @@ def prefetched(gather: Gather, count: int) -> Iterator[Arrays]:
 
 
 def thread_count(batch_bytes: int) -> int:
-    """One for each core that this process may use, unless their batches would fill the memory."""
+    """Returns how many threads should gather batches, which is never fewer than two.
+
+    There is one for each core that this process may use, unless their batches would fill the
+    memory.
+    """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(2, min(cores or 1, _MOST_BYTES_AHEAD // batch_bytes))
 

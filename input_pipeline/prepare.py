@@ -27,7 +27,11 @@ def prepare(
     out: Path,
     trimming: Trimming | None = None,
 ) -> dict[str, Any]:
-    """`game_files` is by split, and features are by role. Returns the manifest."""
+    """Writes a prepared dataset to `out`, and returns its manifest.
+
+    `game_files` is keyed by split, and `open_features` returns sources keyed by role. Refuses an
+    `out` that exists, unless it is an empty folder.
+    """
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(out, "this already exists: remove it, or choose another folder")
     splits = {split: read_games(path) for split, path in game_files.items()}
@@ -69,6 +73,7 @@ def prepare(
 
 
 def summarise(games: Sequence[Game]) -> dict[str, Any]:
+    """Counts the games and their questions, objects, images, statuses and answers."""
     statuses = Counter(game.status for game in games)
     answers = Counter(turn.answer for game in games for turn in game.turns)
     return {

@@ -16,6 +16,7 @@ _free: dict[int, list[mmap.mmap]] = collections.defaultdict(list)  # By size.
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Returns an uninitialised array, like `np.empty`, but reuses freed memory for large ones."""
     size = math.prod(shape) * dtype.itemsize
     if size < _SMALL_BYTES:
         return np.empty(shape, dtype)

@@ -24,21 +24,27 @@ class RegionSource:
     stores: Mapping[str, FeatureStore] = dataclasses.field(default_factory=dict)
 
     def only(self, roles: Collection[str]) -> "RegionSource":
+        """Returns a copy that has only the stores of these roles."""
         return RegionSource(self.labels, {r: s for r, s in self.stores.items() if r in roles})
 
     @property
     def name(self) -> str:
+        """A description of where the regions of each role come from."""
         parts = [f"{role} from {store.source}" for role, store in sorted(self.stores.items())]
         return "; ".join([ANNOTATED_BOXES] * self.uses_labels + parts)
 
     @property
     def uses_labels(self) -> bool:
-        """Gold labels stand in for class probabilities, unless a detector describes the boxes."""
+        """Whether gold labels stand in for class probabilities.
+
+        They do unless a detector describes the boxes.
+        """
         gold = self.stores.get("candidates")
         return not gold.classes if gold else "detections" not in self.stores
 
     @property
     def class_probabilities(self) -> str:
+        """A description, for reports, of where the class probabilities come from."""
         if self.uses_labels:
             return "the annotated labels for gold boxes, and none for detections"
         return "the detector's" if self.classes else "none: the features and boxes stand alone"
@@ -50,23 +56,28 @@ class RegionSource:
 
     @property
     def image_store(self) -> FeatureStore | None:
+        """The store that describes whole images: their own, else detections, else candidates."""
         return self.stores.get("image") or self.stores.get("detections") or self.candidate_store
 
     @property
     def candidate_store(self) -> FeatureStore | None:
+        """The store that gold boxes take their features from: their own, or else detections."""
         return self.stores.get("candidates") or self.stores.get("detections")
 
     @property
     def feature_size(self) -> int:
+        """The number of features of a gold box, which is 0 if no store describes them."""
         return self.candidate_store.feature_size if self.candidate_store else 0
 
     @property
     def classes(self) -> int:
+        """The number of class probabilities of a region: the labels', or else the detector's."""
         store = self.candidate_store
         return store.classes if store and not self.uses_labels else len(self.labels)
 
     @property
     def sizes(self) -> dict[str, int]:
+        """The widths of a model's inputs: region features, classes and whole-image features."""
         image_size = self.image_store.feature_size if self.image_store else 0
         return {
             "feature_size": self.feature_size,
@@ -102,6 +113,11 @@ class Candidates:
             self._stores.append((store, its_boxes & (self.overlaps > 0)))
 
     def gather(self, rows: np.ndarray, width: int) -> Any:
+        """Returns a batch of the gold boxes of the scenes in `rows`, padded to `width` objects.
+
+        It has boxes as corners in fractions of the image, features, class probabilities, the mask
+        `present`, and confidences if they are stored. `width` must hold every object.
+        """
         assert self.counts[rows].max() <= width, "cutting candidates could drop the target"
         objects, present = self.objects.padded(rows, width)
         batch = {
@@ -115,6 +131,11 @@ class Candidates:
         return batch
 
     def features(self, objects: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """Returns the features [B, R, size] of the objects at these flat indices.
+
+        Each has those of the stored region that overlaps it most, or zeros if it is not present or
+        none overlaps.
+        """
         if not self._stores:
             return np.zeros((*present.shape, 0), np.float32)
         return self._stored("features", objects, present)
@@ -163,7 +184,10 @@ class Detections:
         self.counts = np.minimum(self._store.regions.counts[self._images], limit)
 
     def gather(self, rows: np.ndarray, width: int, classes: bool = True) -> Any:
-        """A model that reads no `classes` is spared their probabilities and confidences."""
+        """Returns a batch of the regions of the scenes in `rows`, padded or cut to `width`.
+
+        A model that reads no `classes` is spared their probabilities and confidences.
+        """
         store = self._store
         regions, _ = store.regions.padded(self._images[rows], width)
         present = np.arange(width) < self.counts[rows, None]
@@ -186,4 +210,5 @@ class ImageVectors:
         self._mean = functools.cache(source.image_store.mean_features)
 
     def gather(self, rows: np.ndarray) -> np.ndarray:
+        """Returns the vectors [B, size] of the scenes in `rows`."""
         return np.stack([self._mean(image) for image in self._images[rows].tolist()])

@@ -26,6 +26,11 @@ DTYPES = {
 
 
 class FeatureStore:
+    """The regions of one role in a prepared dataset, with a row for each image.
+
+    Each of `arrays` holds all regions end to end, and `regions` says which are each image's.
+    """
+
     def __init__(
         self, folder: Path, entry: dict[str, Any], own_scenes: Callable[[], Iterable[Scene]] = tuple
     ) -> None:
@@ -51,7 +56,10 @@ class FeatureStore:
         }
 
     def rows(self, scenes: Sequence[Scene], path: Path | str) -> np.ndarray:
-        """Each scene's image in the store. `path` is where the scenes came from."""
+        """Returns the row of each scene's image in the store, and refuses an image that has none.
+
+        `path` is where the scenes came from, and is named in the error.
+        """
         rows, doubts = self.find(scenes)
         if (rows >= 0).all():
             return rows
@@ -67,7 +75,7 @@ class FeatureStore:
         raise InputError(path, ". ".join([cause, *doubts[:1], hint]))
 
     def find(self, scenes: Sequence[Scene]) -> tuple[np.ndarray, list[str]]:
-        """Rows, with -1 for an image that is not here, and why any were ambiguous."""
+        """Returns each scene's row, or -1 if its image is not here, and why any were ambiguous."""
         names = [scene.image for scene in scenes]
         places, doubts = self._index.match([name for name in names if name not in self._rows])
         rows = {name: self._rows[self._index.names[place]] for name, place in places.items()}
@@ -75,7 +83,10 @@ class FeatureStore:
         return np.array(found, int), list(doubts.values())
 
     def shared_row(self) -> tuple[ImageName, ImageName] | None:
-        """Two images that have the same features, as only a store of format 1 can give them."""
+        """Returns two different images that share a row of features, or None if none do.
+
+        Only a store of format 1 can have such a pair.
+        """
         first: dict[int, ImageName] = {}
         for name, row in self._rows.items():
             if not is_same(first.setdefault(row, name), name):
@@ -83,7 +94,7 @@ class FeatureStore:
         return None
 
     def checksum(self) -> str:
-        """As `write_store` took it. It reads every byte."""
+        """Computes the checksum as `write_store` took it, which reads every byte of the store."""
         content, counts = hashlib.sha256(), self.regions.counts.tolist()
         for start, count in zip(self.regions.starts, counts, strict=True):
             for values in self.arrays.values():
@@ -91,7 +102,10 @@ class FeatureStore:
         return files.digest([list(zip(self._keys, counts, strict=True)), content.hexdigest()])
 
     def gather(self, name: str, regions: np.ndarray, present: np.ndarray) -> np.ndarray:
-        """One of `arrays` at [B, R] regions, and zero where not present. It copies only once."""
+        """Returns the values of one of `arrays` at [B, R] regions, and zeros where not present.
+
+        It copies the values only once.
+        """
         stored = self.arrays[name]
         gathered = buffers.empty((*regions.shape, stored.shape[1]), stored.dtype)
         stored.take(regions, axis=0, out=gathered, mode="clip")  # Other modes go through a buffer.
@@ -101,6 +115,10 @@ class FeatureStore:
     def class_probabilities(
         self, regions: np.ndarray, present: np.ndarray, classes: int
     ) -> np.ndarray:
+        """Returns the class scores [B, R, classes] of [B, R] regions.
+
+        They are zero for regions that are not present, and for classes that were not scored.
+        """
         ids, scores = self.arrays["class_ids"], self.arrays["class_scores"]
         if not ids.size and scores.shape[1] == classes:
             return self.gather("class_scores", regions, present)
@@ -113,12 +131,16 @@ class FeatureStore:
         return probabilities
 
     def mean_features(self, image: int) -> np.ndarray:
+        """Returns the mean of the features of the regions in one image's row, as float32."""
         start, count = self.regions.starts[image], self.regions.counts[image]
         total = self.arrays["features"][start : start + count].sum(0, dtype=np.float32)
         return total / np.float32(count)
 
     def best_overlap(self, images: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For N boxes, each on its own image: the region that overlaps it most, and by how much."""
+        """Returns the region that overlaps each of N boxes most, and their IoU.
+
+        `images` has the row of each box's own image. Boxes are corners, in fractions of the image.
+        """
         regions, overlaps = np.zeros(len(boxes), int), np.zeros(len(boxes), np.float32)
         for start in range(0, len(boxes), 8192):
             chunk = slice(start, start + 8192)
@@ -133,9 +155,10 @@ class FeatureStore:
     def with_detected_objects(
         self, scenes: Sequence[Scene], limit: int, most_overlap: float, path: Path | str
     ) -> list[Scene]:
-        """For images without gold boxes: the first detections that overlap no earlier one by more.
+        """Returns the scenes with detections as their objects, for images without gold boxes.
 
-        Sizes become 1 by 1, as the boxes are fractions.
+        Each keeps the first `limit` detections that overlap no earlier kept one by more than
+        `most_overlap`. Sizes become 1 by 1, as the boxes are fractions.
         """
         found = []
         for scene, row in zip(scenes, self.rows(scenes, path), strict=True):
@@ -156,6 +179,8 @@ class FeatureStore:
 
 
 def intersection_over_union(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Returns the IoU of boxes [..., 4] given as corners, broadcasting over the leading axes."""
+
     def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
         return np.maximum(high[..., 0] - low[..., 0], 0) * np.maximum(high[..., 1] - low[..., 1], 0)
 

@@ -1,4 +1,4 @@
-"""Which image each row of a feature store is of."""
+"""Names the image that each row of a feature store belongs to."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,11 @@ from input_pipeline.records import Scene
 
 
 def claimed(rows: Sequence[ImageName], scenes: Iterable[Scene], origin: str) -> list[ImageName]:
-    """Gives rows the full names of the dataset's own images, so no other export's 3 finds them."""
+    """Returns the rows' names, with the full names of the dataset's own images filled in.
+
+    Then an image of another export that has the same id cannot find them. Refuses an ambiguous
+    match.
+    """
     places, doubts = ImageIndex(rows).match([scene.image for scene in scenes])
     if doubt := next(iter(doubts.values()), None):
         raise InputError(origin, f"{doubt}. File features under the file_name of their image")
@@ -24,23 +28,29 @@ def claimed(rows: Sequence[ImageName], scenes: Iterable[Scene], origin: str) -> 
 
 
 def searchable(names: Sequence[ImageName]) -> ImageIndex:
-    """A spare row's number can stand for a file only where the dataset's own images have files."""
+    """Returns an index of a store's image names.
+
+    A spare row's number can stand for a file only where the dataset's own images have files.
+    """
     return ImageIndex(names, trust_numbers=any(n.path and n.id.isdecimal() for n in names))
 
 
 def key(name: ImageName) -> str:
-    """For the store's checksum."""
+    """Returns the text that stands for an image in the store's checksum."""
     return f"file:{name.path}" if name.path else f"id:{name.id}"
 
 
 def stored_name(fields: Sequence[Any]) -> ImageName:
-    """From JSON."""
+    """Rebuilds an image name from the list that JSON holds it as."""
     name = ImageName(*fields)
     return name._replace(size=name.size and (name.size[0], name.size[1]))
 
 
 def names_of_format_1(keys: Sequence[str], scenes: Iterable[Scene]) -> list[tuple[ImageName, int]]:
-    """Each name with its row. Rows were filed by bare id or stem, and keep the scenes they had."""
+    """Returns each image name with its row, for a store of format 1.
+
+    Its rows were filed by bare id or stem, and keep the scenes that they had.
+    """
     rows = {each: row for row, each in enumerate(keys)}
     found = {}
     for scene in scenes:

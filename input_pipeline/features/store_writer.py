@@ -22,7 +22,10 @@ from input_pipeline.storage import files
 def write_store(
     folder: Path, source: FeatureSource, scenes: Iterable[Scene] = ()
 ) -> dict[str, Any]:
-    """Makes `folder`, and returns its entry for the manifest. `scenes` are the dataset's own."""
+    """Writes a store into the new `folder`, and returns its entry for the manifest.
+
+    `scenes` are the dataset's own. A repeated image is stored once, and refused if its rows differ.
+    """
     folder.mkdir(parents=True)
     rows: dict[ImageName, tuple[ImageName, range]] = {}
     widths: dict[str, int] = {}

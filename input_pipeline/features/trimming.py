@@ -16,18 +16,22 @@ from input_pipeline.records import Scene
 
 @dataclasses.dataclass(frozen=True)
 class Trimming:
-    """By default it keeps everything."""
+    """Limits on the regions and images that a dataset stores. By default it keeps everything."""
 
     max_regions: int | None = None  # Of an image's detections. Gold boxes are never cut.
     only_images_of: Sequence[Path] | None = None  # Beside the games' own images.
 
     def other_scenes(self) -> list[Scene]:
+        """Reads the scenes of `only_images_of`, whose images are kept as well as the games' own."""
         return [scene for path in self.only_images_of or () for scene in _scenes_of(path)]
 
     def applied(
         self, sources: Mapping[str, FeatureSource], scenes: Sequence[Scene]
     ) -> dict[str, FeatureSource]:
-        """`sources` are by role."""
+        """Returns the sources, keyed by role, with the limits applied.
+
+        If `only_images_of` is set, only the images of `scenes` are kept.
+        """
         trimmed = dict(sources)
         if self.max_regions and "detections" in trimmed:
             trimmed["detections"] = trimmed["detections"].capped(self.max_regions)

@@ -22,6 +22,11 @@ from input_pipeline.storage import files
 
 @dataclasses.dataclass
 class Photograph:
+    """A photograph's file, with its gold boxes and its detections in pixels.
+
+    `skipped` has annotated boxes outside the image, which show whether it was annotated turned.
+    """
+
     name: ImageName  # With the annotated size, which detection results do not give.
     path: Path
     candidates: list[Box] = dataclasses.field(default_factory=list)
@@ -29,12 +34,18 @@ class Photograph:
     skipped: list[Box] = dataclasses.field(default_factory=list)
 
     def open(self) -> Image.Image:
+        """Opens the photograph in RGB, turned the way in which it was annotated."""
         return open_photograph(self.path, self.name.size, self.candidates + self.skipped)
 
 
 def find_photographs(
     box_files: Sequence[Path], folder: Path, keep_crowds: bool = False
 ) -> list[Photograph]:
+    """Returns the photograph under `folder` of each image in `box_files`, with all its boxes.
+
+    The files may hold games, COCO instances or detection results. Refuses an image whose photograph
+    is missing or ambiguous.
+    """
     scenes: list[tuple[Scene, list[Box], Path]] = []
     results: dict[str, tuple[list[tuple[float, Box]], Path]] = {}
     for path in box_files:
@@ -75,6 +86,8 @@ def find_photographs(
 
 
 def read_detection_results(path: Path) -> list[tuple[str, float, Box]]:
+    """Reads the image id, score and box of each detection in a COCO results file."""
+
     def parse(record: Any) -> tuple[str, float, Box]:
         return (
             fields.identifier(record, "image_id"),

@@ -15,7 +15,10 @@ _MAJORITY = 0.5
 
 
 def with_colours(scene: Scene, image: Image.Image) -> Scene:
-    """An annotated colour stays."""
+    """Returns the scene with each object's colour named from the middle of its box.
+
+    An annotated colour stays.
+    """
     objects = []
     for candidate in scene.objects:
         x, y, width, height = np.divide(candidate.box, (scene.width, scene.height) * 2)
@@ -29,7 +32,7 @@ def with_colours(scene: Scene, image: Image.Image) -> Scene:
 
 
 def main_colour(image: Image.Image) -> str:
-    """The name that over half of the pixels have, or empty text."""
+    """Returns the colour name that over half of the pixels have, or else empty text."""
     sampled = image.resize((16, 16), Image.Resampling.NEAREST).convert("HSV")
     hue, saturation, value = np.asarray(sampled).reshape(-1, 3).T / 255
     limits, names = zip(*_HUES, strict=True)

@@ -10,7 +10,10 @@ from input_pipeline.image_names import SUFFIXES, ImageIndex, ImageName, by_path
 def photograph_files(
     folder: Path, names: Sequence[ImageName], all_needed: bool = True
 ) -> dict[ImageName, Path]:
-    """Looks only among the files under `folder`, whatever path an annotation names."""
+    """Returns the file of each image, and refuses a missing or ambiguous one if `all_needed`.
+
+    It looks only among the files under `folder`, whatever path an annotation names.
+    """
     if not folder.is_dir():
         raise InputError(folder, "not a folder of photographs")
     inner = [path for path in folder.iterdir() if path.is_symlink() and path.is_dir()]

@@ -17,7 +17,11 @@ _CENTRE_SHARE = 224 / 256  # ImageNet's recipe: short side to 256, then the cent
 def open_photograph(
     path: Path, annotated_size: Size | None, boxes: Sequence[Box] = ()
 ) -> Image.Image:
-    """In RGB. It may have been scaled since it was annotated, but must have kept its shape."""
+    """Opens a photograph in RGB, turned as its EXIF tag says unless it was annotated as stored.
+
+    It may have been scaled since it was annotated, but must have kept its shape. It is refused if
+    `boxes` show that the annotated width and height are swapped.
+    """
     try:
         with Image.open(path) as stored:
             stored.load()
@@ -40,7 +44,10 @@ def open_photograph(
 
 
 def region(image: Image.Image, corners: Sequence[float]) -> Image.Image:
-    """`corners` are fractions. The result is clipped to the frame, and has at least one pixel."""
+    """Crops an image to `corners`, which are fractions of it.
+
+    The result is clipped to the frame, and has at least one pixel.
+    """
     left, top, right, bottom = np.multiply(corners, image.size * 2).round(3)
     left, top = np.clip(np.floor([left, top]), 0, np.subtract(image.size, 1))
     right, bottom = np.clip(np.ceil([right, bottom]), (left + 1, top + 1), image.size)
@@ -48,7 +55,10 @@ def region(image: Image.Image, corners: Sequence[float]) -> Image.Image:
 
 
 def central_square(image: Image.Image, size: int) -> np.ndarray:
-    """Scales only the part that is kept, so a long thin box costs no more than another."""
+    """Returns the central square that ImageNet's recipe keeps, as `size` by `size` pixels.
+
+    It scales only the part that is kept, so a long thin box costs no more than another.
+    """
     side = min(image.size) * _CENTRE_SHARE
     left, top = (image.width - side) / 2, (image.height - side) / 2
     box = left, top, left + side, top + side

@@ -16,20 +16,25 @@ _LOCATIONS = ("bottom_image", "right_image", "left_image", "top_image", "center"
 
 
 class Attributes(Protocol):
+    """A source of true-or-false attribute labels for the targets of games."""
+
     names: list[str]
     sets: dict[str, list[int]]  # The columns that are scored together. The first selects a probe.
 
-    def of_target(self, game: Game, split: str) -> np.ndarray | None: ...
+    def of_target(self, game: Game, split: str) -> np.ndarray | None:
+        """Returns a flag for each of `names`, or None if the game's target has no labels."""
+        ...
 
 
 def open_attributes(path: Path) -> Attributes:
+    """Opens a folder as CompGuessWhat?!'s attributes, or a JSON file as those of categories."""
     return _CompGuessWhat(path) if path.is_dir() else _ByCategory(path)
 
 
 def label_targets(
     attributes: Attributes, games: Sequence[Game], split: str
 ) -> tuple[list[Game], np.ndarray]:
-    """The games whose target has labels, and those labels [games, attributes]."""
+    """Returns the games whose target has labels, and those labels [games, attributes]."""
     rows = [attributes.of_target(game, split) for game in games]
     kept = [game for game, row in zip(games, rows, strict=True) if row is not None]
     return kept, np.array([row for row in rows if row is not None], bool)

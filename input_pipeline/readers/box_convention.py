@@ -13,11 +13,15 @@ _TELLING_SHARE = 0.2
 
 
 def all_inside(boxes: Sequence[Box], size: Size) -> bool:
+    """Returns whether no box passes the right or bottom edge of the image by more than 2%."""
     return all(x + w <= _SLACK * size[0] and y + h <= _SLACK * size[1] for x, y, w, h in boxes)
 
 
 def wrong_convention(scenes: Sequence[Scene]) -> tuple[int, str] | None:
-    """The first scene that shows it, and the cause."""
+    """Returns the index of the first scene whose boxes show another convention, and the cause.
+
+    Returns None if none does. It recognises fractions of the image, and corners.
+    """
     owners = np.repeat(np.arange(len(scenes)), [len(scene.objects) for scene in scenes])
     if not len(owners):
         return None

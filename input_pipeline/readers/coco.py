@@ -18,6 +18,8 @@ _Parsed = TypeVar("_Parsed")
 
 @dataclasses.dataclass(frozen=True)
 class Instances:
+    """The usable scenes of a COCO instances file, its categories, and what was skipped."""
+
     scenes: list[Scene]
     supercategories: dict[str, str]  # By label. Empty text where the file gives none.
     skipped: dict[str, int]  # What cannot be played on, counted by reason.
@@ -25,7 +27,7 @@ class Instances:
     boxes_outside: dict[str, list[Box]] = dataclasses.field(default_factory=dict)
 
     def playable(self, path: Path) -> list[Scene]:
-        """The scenes, of which there must be some."""
+        """Returns the scenes, or refuses `path` with what was skipped if there are none."""
         if self.scenes:
             return self.scenes
         counts = ", ".join(f"{n} {what.replace('_', ' ')}" for what, n in self.skipped.items())
@@ -39,6 +41,11 @@ class Instances:
 
 
 def read_instances(path: Path, fewest_objects: int = 2, keep_crowds: bool = False) -> Instances:
+    """Reads a COCO instances file, skipping and counting what cannot be played on.
+
+    That is crowds unless they are kept, boxes that are broken, empty or outside their image, and
+    images with too few or too many objects.
+    """
     document = files.read_json(path)
     categories = by_id(path, document, "categories", _category)
     images = by_id(path, document, "images", _empty_scene)
@@ -91,6 +98,7 @@ def read_instances(path: Path, fewest_objects: int = 2, keep_crowds: bool = Fals
 def parse_each(
     path: Path, document: Any, section: str, parse: Callable[[Any], _Parsed]
 ) -> list[_Parsed]:
+    """Parses each record in the list `section` of a document, and names a faulty one by index."""
     try:
         records = fields.items(document, section)
     except RecordError as error:
@@ -108,6 +116,7 @@ def parse_each(
 def by_id(
     path: Path, document: Any, section: str, parse: Callable[[Any], _Parsed], name: str = "id"
 ) -> dict[str, _Parsed]:
+    """Returns a section's parsed records by their field `name`, and refuses a repeated key."""
     parsed: dict[str, _Parsed] = {}
 
     def add(record: Any) -> None:

@@ -15,7 +15,10 @@ _MAX_NUMBER = 1e9
 
 
 def field(record: Any, *names: str) -> Any:
-    """The first of `names` that the record has. Layouts spell one field in several ways."""
+    """Returns the value of the first of `names` that the record has and that is not null.
+
+    Layouts spell one field in several ways.
+    """
     if not isinstance(record, dict):
         raise RecordError(f"expected an object with '{names[0]}', found {reprlib.repr(record)}")
     for name in names:
@@ -25,6 +28,7 @@ def field(record: Any, *names: str) -> Any:
 
 
 def items(record: Any, name: str) -> list[Any]:
+    """Returns a field that must be a list."""
     value = field(record, name)
     if not isinstance(value, list):
         raise _wrong(name, "a list", value)
@@ -32,6 +36,7 @@ def items(record: Any, name: str) -> list[Any]:
 
 
 def text(record: Any, *names: str) -> str:
+    """Returns a text field, stripped and in Unicode NFC, and refuses one that is too long."""
     value = field(record, *names)
     if not isinstance(value, str) or len(value) > MAX_TEXT_CHARACTERS:
         raise _wrong(names[0], f"text of at most {MAX_TEXT_CHARACTERS} characters", value)
@@ -43,10 +48,12 @@ def text(record: Any, *names: str) -> str:
 
 
 def optional_text(record: Any, name: str) -> str:
+    """Returns a text field, or empty text if the field or the record is missing."""
     return text(record, name) if isinstance(record, dict) and record.get(name) else ""
 
 
 def identifier(record: Any, *names: str) -> str:
+    """Returns an id as text, whether it was written as text or as a whole number."""
     value = field(record, *names)
     if type(value) is int or (type(value) is float and value.is_integer() and value < 2**53):
         return str(int(value))
@@ -56,6 +63,7 @@ def identifier(record: Any, *names: str) -> str:
 
 
 def whole_number(record: Any, name: str) -> int:
+    """Returns a field that must be a whole number, which may be written as text."""
     value = identifier(record, name)
     if not value.removeprefix("-").isdecimal() or len(value) > 18:
         raise _wrong(name, "a whole number", record[name])
@@ -63,18 +71,21 @@ def whole_number(record: Any, name: str) -> int:
 
 
 def number(record: Any, name: str) -> float:
+    """Returns a field that must be a number between -1e9 and 1e9, which may be written as text."""
     if not math.isfinite(value := _as_number(field(record, name))):
         raise _wrong(name, "a finite number", record[name])
     return value
 
 
 def size(record: Any, name: str) -> float:
+    """Returns a field that must be a positive number, which may be written as text."""
     if not (value := _as_number(field(record, name))) > 0:
         raise _wrong(name, "a positive number", record[name])
     return value
 
 
 def box(record: Any) -> Box:
+    """Returns the field "bbox" as x, y, width and height, and refuses a negative size."""
     value = field(record, "bbox")
     numbers = list(map(_as_number, value)) if isinstance(value, list | tuple) else []
     if len(numbers) != 4 or math.isnan(sum(numbers)):
@@ -86,6 +97,7 @@ def box(record: Any) -> Box:
 
 
 def require_unique(what: str, ids: Iterable[object]) -> None:
+    """Refuses ids of which any is repeated. `what` names them in the message."""
     for repeated, count in Counter(ids).items():
         if count > 1:
             raise RecordError(f"{what} {repeated} is used {count} times")

@@ -9,6 +9,11 @@ from input_pipeline.storage import files
 
 
 def file_kind(path: Path) -> str:
+    """Returns the kind of a text file, judged from its start.
+
+    It is one of "games", "coco_instances", "detection_results", "region_features",
+    "tdiuc_questions" and "tdiuc_annotations". Refuses a file that looks like none of them.
+    """
     start = files.read_start(path).lstrip()
     if re.match(r"[^\t\n{\[]+\t", start):
         return "region_features"

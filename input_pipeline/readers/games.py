@@ -24,6 +24,10 @@ _ONE_PER_LINE = "A games file has one game per line, and"
 
 
 def read_games(path: Path) -> list[Game]:
+    """Reads a file with one JSON game per line, plain or gzip.
+
+    Refuses a faulty record, a repeated game id, and boxes in another convention, naming the line.
+    """
     games, lines = [], dict[str, int]()
     scenes: dict[Scene, Scene] = {}  # An image's games share one copy of its scene.
     for line, text in files.read_lines(path):
@@ -41,13 +45,17 @@ def read_games(path: Path) -> list[Game]:
 
 
 def write_games(path: Path, games: Iterable[Game]) -> None:
+    """Writes games as JSON lines in the original GuessWhat?! layout."""
     files.write_json_lines(path, map(official_layout, games))
 
 
 def select(
     games: Sequence[Game], statuses: Sequence[str], most_turns: int | None = None
 ) -> tuple[list[Game], dict[str, Any]]:
-    """The games that pass, and a report of the filter with what it dropped."""
+    """Returns the games of these statuses with at most `most_turns`, and a report of the filter.
+
+    The report counts the games that each condition dropped.
+    """
     of_status = [game for game in games if game.status in statuses]
     kept = [game for game in of_status if most_turns is None or len(game.turns) <= most_turns]
     report = {"statuses": list(statuses), "games_of_other_statuses": len(games) - len(of_status)}
@@ -57,6 +65,10 @@ def select(
 
 
 def parse_game(record: Any, known_scenes: dict[Scene, Scene]) -> Game:
+    """Returns the game in a record, without any guess that it holds.
+
+    Games share equal scenes through `known_scenes`, to which a new scene is added.
+    """
     scene = parse_scene(record)
     return Game(
         id=fields.identifier(record, "id", "dialogue_id"),
@@ -68,6 +80,7 @@ def parse_game(record: Any, known_scenes: dict[Scene, Scene]) -> Game:
 
 
 def parse_target(record: Any, scene: Scene) -> int:
+    """Returns the index of a record's target among the scene's objects."""
     target = fields.identifier(record, "object_id", "target_id")
     object_ids = [candidate.id for candidate in scene.objects]
     if target not in object_ids:
@@ -76,16 +89,18 @@ def parse_target(record: Any, scene: Scene) -> int:
 
 
 def parse_turns(record: Any) -> tuple[Turn, ...]:
+    """Returns a record's questions and answers, of which there may be none."""
     return tuple(map(_turn, _rows(record.get("qas") or [], "qas", MAX_TURNS)))
 
 
 def parse_question(record: Any) -> str:
-    """With a question mark, so that it does not matter whether the player typed one."""
+    """Returns a record's question with a question mark, whether or not the player typed one."""
     question = fields.text(record, "question", "q")
     return question if question.endswith("?") else f"{question}?"
 
 
 def parse_scene(record: Any) -> Scene:
+    """Returns a record's image and objects, and refuses a repeated object id."""
     image = fields.field(record, "image", "picture")
     objects = tuple(map(_candidate, _rows(fields.field(record, "objects"), "objects", MAX_OBJECTS)))
     fields.require_unique("object id", (candidate.id for candidate in objects))
@@ -104,6 +119,10 @@ def parse_scene(record: Any) -> Scene:
 
 
 def official_layout(game: Game) -> dict[str, Any]:
+    """Returns a game as a record in the original GuessWhat?! layout, with its guess if it has one.
+
+    Segments are empty, and each area is that of the box.
+    """
     scene = game.scene
     names = {"file_name": scene.file_name, "open_images_id": scene.open_images_id}
     record: dict[str, Any] = {

@@ -10,7 +10,10 @@ from input_pipeline.storage import files
 
 
 def label_vectors(path: Path, labels: Sequence[str], size: int) -> np.ndarray:
-    """[labels, size]: the whole label's row if there is one, else the mean of its words' rows."""
+    """Returns vectors [labels, size]: each label's own row, or else the mean of its words' rows.
+
+    Refuses a label that has neither a row of its own nor one for each of its words.
+    """
     spellings = {label: (label, label.replace(" ", "_")) for label in labels}
     wanted = {token for label in labels for token in (*spellings[label], *label.split())}
     rows = _read_rows(path, wanted, size)

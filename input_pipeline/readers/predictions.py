@@ -12,6 +12,11 @@ from input_pipeline.storage import files
 
 
 def read_answers(path: Path, gold_ids: Collection[str]) -> dict[str, str]:
+    """Reads the predicted answer to each question, by id, with its case and spacing normalised.
+
+    Refuses a file that does not have each of `gold_ids` exactly once, or that has other ids.
+    """
+
     def parse(record: Any) -> tuple[str, str]:
         # A count may have been written as a number. An answer may not be empty.
         answer = plain_answer(fields.identifier(record, "answer"))
@@ -21,6 +26,11 @@ def read_answers(path: Path, gold_ids: Collection[str]) -> dict[str, str]:
 
 
 def read_guesses(path: Path, gold_ids: Collection[str]) -> dict[str, str]:
+    """Reads the id of the guessed object in each game, by game id.
+
+    Refuses a file that does not have each of `gold_ids` exactly once, or that has other ids.
+    """
+
     def parse(record: Any) -> tuple[str, str]:
         game = fields.identifier(record, "game_id", "id")
         return game, fields.identifier(record, "guess_id", "guess_object_id")

@@ -1,4 +1,4 @@
-"""TDIUC's question, annotation, answer key and prediction files."""
+"""Readers of TDIUC's question, annotation and answer key files."""
 
 import csv
 import functools
@@ -17,12 +17,16 @@ FILE_PATTERNS = ("*.json", "*/*.json")  # Its folder may hold the photographs to
 
 
 class Annotation(NamedTuple):
+    """The image, the question type and the gold answer of one question."""
+
     image_id: str
     type: str
     answer: str
 
 
 class VqaQuestion(NamedTuple):
+    """A question about an image, with its type and its gold answer."""
+
     id: str
     text: str
     image_id: str
@@ -31,7 +35,10 @@ class VqaQuestion(NamedTuple):
 
 
 def split_questions(folder: Path, split: str, validation_share: float) -> list[VqaQuestion]:
-    """TDIUC has no validation split, so a share of the training images is held out, by id alone."""
+    """Returns the questions of the split "train", "valid" or "test".
+
+    TDIUC has no validation split, so a share of the training images is held out, by id alone.
+    """
     if split == "test":
         return read_split(folder, "test")
     questions = [
@@ -46,25 +53,32 @@ def split_questions(folder: Path, split: str, validation_share: float) -> list[V
 
 
 def plain_answer(answer: str) -> str:
-    """Case and spacing tell no two answers apart."""
+    """Returns an answer in lower case with single spaces, as case and spacing do not count."""
     return " ".join(answer.lower().split())
 
 
 def questions_path(folder: Path, split: str) -> Path:
+    """Returns where a TDIUC folder keeps the questions of "train" or "test"."""
     return folder / "Questions" / f"OpenEnded_mscoco_{PARTS[split]}_questions.json"
 
 
 def annotations_path(folder: Path, split: str) -> Path:
+    """Returns where a TDIUC folder keeps the annotations of "train" or "test"."""
     return folder / "Annotations" / f"mscoco_{PARTS[split]}_annotations.json"
 
 
 def read_split(folder: Path, split: str) -> list[VqaQuestion]:
+    """Reads all the questions of "train" or "test", each joined to its annotation.
+
+    Refuses files that disagree on the questions or their images. The list is cached and shared
+    between callers, so it must not be changed.
+    """
     paths = questions_path(folder, split), annotations_path(folder, split)
     return _read_split(*paths, tuple(path.exists() and files.checksum(path) for path in paths))
 
 
 def read_questions(path: Path) -> dict[str, tuple[str, str]]:
-    """The text and image of each question, by id."""
+    """Reads the text and image id of each question, by question id."""
 
     def parse(record: Any) -> tuple[str, str]:
         return fields.text(record, "question"), fields.identifier(record, "image_id")
@@ -73,6 +87,11 @@ def read_questions(path: Path) -> dict[str, tuple[str, str]]:
 
 
 def read_annotations(path: Path) -> dict[str, Annotation]:
+    """Reads the annotation of each question, by question id, taking its first answer.
+
+    Refuses answers that disagree, as VQA's do, unless the record has TDIUC's "ans_source".
+    """
+
     def parse(record: Any) -> Annotation:
         if not (answers := fields.items(record, "answers")):
             raise RecordError("'answers' is empty")
@@ -92,7 +111,10 @@ def read_annotations(path: Path) -> dict[str, Annotation]:
 
 
 def read_images(folder: Path) -> dict[str, list[Scene]]:
-    """Each split's images, as scenes without objects. Answers are not read."""
+    """Reads each split's images as scenes without objects. Answers are not read.
+
+    Refuses an image id that is in both splits.
+    """
     images = {
         split: dict.fromkeys(
             image for _, image in read_questions(questions_path(folder, split)).values()
@@ -107,7 +129,7 @@ def read_images(folder: Path) -> dict[str, list[Scene]]:
 
 
 def read_answer_key(path: Path) -> list[str]:
-    """The answers in the order of their indices."""
+    """Reads a CSV file of answers and indices, and returns the answers in index order."""
     indices: dict[str, int] = {}
     for line, text in files.read_lines(path, csv.field_size_limit()):
         row = [plain_answer(cell) for cell in next(csv.reader([text.replace("\r", " ")]))]

@@ -14,6 +14,8 @@ _CLOTHES_PREDICATES = "wearing {0}, dressed in {0}, wearing something {0}, in {0
 
 
 class Askable:
+    """A maker of questions about one scene, each with its answer for every object."""
+
     def __init__(self, scene: Scene, lexicon: Lexicon) -> None:
         self.lexicon = lexicon
         self.labels = [label(candidate.category) for candidate in scene.objects]
@@ -30,16 +32,22 @@ class Askable:
         self._positions: dict[Wordings, Question] = {}
 
     def about(self, concept: Concept) -> Question:
+        """Returns the question of whether the target is an instance of a concept."""
         return Question(concept.wordings, self._among(concept.labels), self._among(concept.unsure))
 
     def position(self, position: positions.Position) -> Question:
+        """Returns the question of whether the target is in a position."""
         if position.wordings not in self._positions:
             yes = object_set(map(position.holds, self.extents, self._peers))
             self._positions[position.wordings] = Question(position.wordings, yes)
         return self._positions[position.wordings]
 
     def colour(self, name: str, remaining: ObjectSet) -> Question | None:
-        """Of clothes if a person is among the `remaining` objects, and never of anyone's skin."""
+        """Returns the question of whether the target has the colour `name`.
+
+        It is about clothes if a person is among the `remaining` objects. It is never about anyone's
+        skin, so the result is None while a body part remains.
+        """
         if remaining & self._among(self.lexicon.body_parts):
             return None
         spellings = {"grey", "gray"} if name in ("grey", "gray") else {name}
@@ -53,11 +61,15 @@ class Askable:
         return Question(wordings, having & ~people, unknown | people)
 
     def detail(self, name: str, rng: random.Random) -> Question:
+        """Draws a question about a detail of a category, to which the answer is always N/A."""
         # The last entry is the one most particular to the category.
         return Question(usually_first(self.lexicon.details[name][::-1], rng), 0, self.everything)
 
     def landmark(self, subject: str, rng: random.Random) -> Question | None:
-        """Relates objects like `subject` to another category, if the scene has one."""
+        """Draws a question that relates objects like `subject` to another category.
+
+        Returns None if the scene has no category that suits.
+        """
         groups = self.lexicon.groups
         options = [
             (relation, name)
@@ -82,7 +94,7 @@ class Askable:
         return Question(Wordings(predicates=predicates), yes & ~self.by_label[name])
 
     def noun(self, name: str, rng: random.Random) -> str:
-        """A word to refer to a category by, once it is taken for granted."""
+        """Draws a word to refer to a category by, once it is taken for granted."""
         if name == "person":
             return name
         return usually_first(self.lexicon.names[name].wordings.nouns, rng)

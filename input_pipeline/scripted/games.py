@@ -15,7 +15,11 @@ _WALK_AWAY = 0.006  # The chance per turn that a game is left incomplete.
 def scripted_games(
     instances: Instances, games_per_image: int, seed: int, phrasings: str
 ) -> Iterator[Game]:
-    """An image's games depend on the seed and that image, whatever else the file holds."""
+    """Yields `games_per_image` games for each scene, taking its objects as targets in random order.
+
+    An image's dialogues depend on the seed, that image and the file's categories, whatever other
+    images the file holds.
+    """
     lexicon = Lexicon(instances.supercategories)
     for index, scene in enumerate(instances.scenes):
         askable = Askable(scene, lexicon)
@@ -31,6 +35,7 @@ def scripted_games(
 def play(
     game_id: str, scene: Scene, target: int, askable: Askable, phrasings: str, rng: random.Random
 ) -> Game:
+    """Plays one game with truthful answers. A few games are left incomplete at random."""
     questioner = ScriptedQuestioner(askable, phrasings, rng)
     turns: list[Turn] = []
     while asked := questioner.ask():

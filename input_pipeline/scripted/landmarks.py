@@ -7,6 +7,8 @@ from input_pipeline.scripted.positions import Extent
 
 
 class Relation(NamedTuple):
+    """A way in which an object may lie relative to a landmark, and the phrases for it."""
+
     weight: float
     holds: Callable[[Extent, Extent], bool]  # Of the object and the landmark.
     predicates: str  # {} is the landmark.

@@ -13,6 +13,11 @@ from input_pipeline.scripted.question import Wordings, split
 
 
 class Concept(NamedTuple):
+    """Something that an object may be or do: its wordings, and the labels that it is true of.
+
+    For the labels in `unsure`, the category alone does not settle it.
+    """
+
     wordings: Wordings
     labels: frozenset[str]
     unsure: frozenset[str] = frozenset()
@@ -20,6 +25,8 @@ class Concept(NamedTuple):
 
 
 class Lexicon:
+    """The names, concepts, colours and details that can be asked about one file's categories."""
+
     def __init__(self, supercategories: Mapping[str, str]) -> None:
         """`supercategories` has every label of the file."""
         data = self._data = _read_lexicon()
@@ -93,6 +100,7 @@ class Lexicon:
 
 
 def coco_supercategories() -> dict[str, str]:
+    """Returns the super-category of each of COCO's categories."""
     groups = _read_lexicon()["coco"]
     return {name: group for group, names in groups.items() for name in split(names)}
 

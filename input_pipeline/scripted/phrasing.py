@@ -66,7 +66,10 @@ _PLURALS = {"person": "people", "man": "men", "woman": "women", "child": "childr
 
 
 def is_held_out(frame: str, phrase: str) -> bool:
-    """Some whole frames, and one in six of the other phrasings, are kept out of training."""
+    """Returns whether a phrasing is kept out of training.
+
+    Some whole frames are, and one in six of the other phrasings, but never a form's plainest frame.
+    """
     if frame.startswith(_HELD_OUT_OPENINGS):
         return True
     if frame in _PLAINEST:
@@ -77,7 +80,10 @@ def is_held_out(frame: str, phrase: str) -> bool:
 def phrase_question(
     wordings: Wordings, noun: str, is_person: bool, phrasings: str, rng: random.Random
 ) -> str | None:
-    """`noun` names the target's category if that is known. None if no allowed phrasing turns up."""
+    """Draws a text for a question, or returns None if no allowed phrasing turns up.
+
+    `noun` names the target's category if that is known, and `phrasings` is one of `PHRASINGS`.
+    """
     forms = [form for form in _FRAMES if getattr(wordings, form)]
     for _ in range(40):
         form = rng.choices(forms, [len(getattr(wordings, form)) for form in forms])[0]
@@ -97,16 +103,19 @@ def phrase_question(
 
 
 def usually_first(options: Sequence[_Option], rng: random.Random) -> _Option:
+    """Draws one of the options, with chances that fall from the first to the last."""
     return rng.choices(options, cum_weights=_falling_weights(len(options)))[0]
 
 
 def with_article(noun: str) -> str:
+    """Returns the noun after "a" or "an", or alone if it is uncountable or already plural."""
     if noun in _UNCOUNTED:
         return noun
     return f"an {noun}" if noun[0] in "aeiou" and not noun.startswith("ut") else f"a {noun}"
 
 
 def plural(noun: str) -> str:
+    """Returns the plural of an English noun. Uncountable nouns stay as they are."""
     if noun in _UNCOUNTED or noun in _PLURALS:
         return _PLURALS.get(noun, noun)
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":

@@ -9,7 +9,10 @@ from input_pipeline.scripted.question import Wordings
 
 
 class Extent(NamedTuple):
-    """A box in fractions of the image. `size` is the root of its area."""
+    """A box in fractions of the image, with its centre at `x`, `y`.
+
+    `size` is the square root of its area.
+    """
 
     left: float
     top: float
@@ -21,17 +24,20 @@ class Extent(NamedTuple):
 
     @property
     def nearness(self) -> float:
-        """Things near the camera are large and reach low in the picture."""
+        """A score of closeness to the camera, as near things are large and low in the picture."""
         return self.bottom + self.size
 
 
 class Position(NamedTuple):
+    """A place or size that an object may have: its test, its wordings and how often it is asked."""
+
     weight: float
     holds: Callable[[Extent, list[Extent]], bool]  # Given the other objects of its category.
     wordings: Wordings
 
 
 def extents(scene: Scene) -> list[Extent]:
+    """Returns the box of each of a scene's objects, in fractions of the image."""
     found = []
     for candidate in scene.objects:
         x, y, width, height = candidate.box
@@ -43,6 +49,7 @@ def extents(scene: Scene) -> list[Extent]:
 
 
 def peers(scene: Scene, boxes: list[Extent]) -> list[list[Extent]]:
+    """Returns, for each object, the boxes of the other objects of its category."""
     labels = [label(candidate.category) for candidate in scene.objects]
     return [
         [box for other, box in enumerate(boxes) if other != index and labels[other] == own]

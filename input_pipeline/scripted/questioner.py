@@ -14,7 +14,10 @@ _DOUBLE_CHECK = 0.15
 
 
 class ScriptedQuestioner:
-    """Plays as people do: finds the category, then tells its members apart, with detours."""
+    """A questioner for one game, which plays as people do.
+
+    It finds the category, then tells its members apart, with detours.
+    """
 
     def __init__(self, scene: Askable, phrasings: str, rng: random.Random) -> None:
         self._scene, self._phrasings, self._rng = scene, phrasings, rng
@@ -26,7 +29,7 @@ class ScriptedQuestioner:
         self._wants_name = rng.random() < 0.85
 
     def ask(self) -> tuple[str, Question] | None:
-        """The next question in words and in meaning, or None to guess."""
+        """Returns the next question in words and in meaning, or None when it is time to guess."""
         if self._is_done():
             return None
         for _ in range(20):
@@ -44,6 +47,7 @@ class ScriptedQuestioner:
         return None
 
     def hear(self, answer: int) -> None:
+        """Takes the answer to the last question, and rules out the objects that do not fit it."""
         question = self._asked[-1]
         self._remaining &= question.fitting(answer)
         if answer != NO and question.wordings.nouns and (name := self._only_label()):
@@ -51,6 +55,7 @@ class ScriptedQuestioner:
             self._category_named |= exact and (answer == YES or self._rng.random() < 0.7)
 
     def guess(self) -> int:
+        """Returns the index of a random object among those that fit every answer."""
         return self._rng.choice(members(self._remaining))
 
     def _is_done(self) -> bool:

@@ -10,6 +10,7 @@ from input_pipeline.storage import files
 
 
 def write_toy_questions(folder: Path, split: str, scenes: Sequence[Scene]) -> None:
+    """Writes a split's question and annotation files, with a few questions about each scene."""
     categories = sorted({candidate.category for scene in scenes for candidate in scene.objects})
     questions, annotations = [], []
     for scene in scenes:

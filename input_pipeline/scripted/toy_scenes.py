@@ -17,7 +17,10 @@ _FEATURE_SIZE = 32
 
 
 def toy_instances(image_ids: range, seed: int) -> dict[str, Any]:
-    """A COCO instances document. Colours are in each annotation's `attributes`."""
+    """Returns a COCO instances document of random scenes.
+
+    Colours are in each annotation's `attributes`.
+    """
     annotations = []
     for image_id in image_ids:
         rng = np.random.default_rng([seed, image_id])
@@ -44,7 +47,10 @@ def toy_instances(image_ids: range, seed: int) -> dict[str, Any]:
 
 
 def toy_detector(scenes: Sequence[Scene]) -> FeatureSource:
-    """Finds every object a little off, adds false alarms, and lists them in its own order."""
+    """Returns a pretend detector for built-in scenes, whose features encode each object's colour.
+
+    It finds every object a little off, adds false alarms, and lists them in its own order.
+    """
     looks = np.random.default_rng(0).normal(size=(len(_COLOURS) + 1, _FEATURE_SIZE))
 
     def detect(scene: Scene) -> ImageRegions:

@@ -28,7 +28,10 @@ MAX_COMPRESSION = 200  # Of a document of over MAX_LINE_BYTES.
 
 
 def read_lines(path: Path, limit: int = MAX_LINE_BYTES) -> Iterator[tuple[int, str]]:
-    """The numbered lines of a UTF-8 file, plain or gzip, without the blank ones."""
+    """Yields the numbered lines of a UTF-8 file, plain or gzip, without the blank ones.
+
+    Refuses an empty file, a web page, and a line of over `limit` bytes.
+    """
     empty, blank_bytes = True, 0
     with _open(path) as file:
         for number, raw in enumerate(iter(lambda: file.readline(limit + 1), b""), start=1):
@@ -49,12 +52,13 @@ def read_lines(path: Path, limit: int = MAX_LINE_BYTES) -> Iterator[tuple[int, s
 
 
 def read_start(path: Path, size: int = MEBIBYTE) -> str:
-    """Enough of a file to tell what kind it is."""
+    """Returns the text at the start of a file, plain or gzip: enough to tell what kind it is."""
     with _open(path) as file:
         return file.read(size).decode("utf-8-sig", errors="replace")
 
 
 def read_json(path: Path) -> Any:
+    """Reads a JSON document, plain or gzip, and refuses one that is too large to parse safely."""
     text = _decode(path, _read_document(path), 1)
     if not re.match(r"\s*[{[]", text):
         next(read_lines(path))  # Names the cause if the file is empty or a web page.
@@ -62,6 +66,7 @@ def read_json(path: Path) -> Any:
 
 
 def parse_json(path: Path, text: str, line: int = 1) -> Any:
+    """Parses JSON that starts on `line` of `path`, so that a fault can say where it is."""
     if len(text) > MAX_CONTAINERS:
         _require_few_containers(path, text.count("{") + text.count("["), line)
     try:
@@ -74,7 +79,10 @@ def parse_json(path: Path, text: str, line: int = 1) -> Any:
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
-    """Gzips when the name ends in .gz, without a timestamp, so equal lines give equal bytes."""
+    """Writes lines of text to a file, whole or not at all.
+
+    It gzips when the name ends in .gz, without a timestamp, so equal lines give equal bytes.
+    """
     with replacing(path) as partial, partial.open("wb") as raw:
         zipped = path.suffix == ".gz"
         with gzip.GzipFile("", "wb", 3, raw, mtime=0) if zipped else raw as file:
@@ -82,25 +90,28 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Writes a value as indented JSON, whole or not at all."""
     write_lines(path, [json.dumps(value, indent=2)])
 
 
 def write_json_lines(path: Path, values: Iterable[object]) -> None:
+    """Writes each value as a line of JSON, and the file whole or not at all."""
     write_lines(path, map(json.dumps, values))
 
 
 def as_json(value: object) -> bytes:
-    """What `write_json` would write."""
+    """Returns the bytes that `write_json` would write to a plain file."""
     return f"{json.dumps(value, indent=2)}\n".encode()
 
 
 def as_json_lines(values: Iterable[object]) -> bytes:
+    """Returns the bytes that `write_json_lines` would write to a plain file."""
     return "".join(f"{json.dumps(value)}\n" for value in values).encode()
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A name to write a file or folder under. It becomes `path` only if the block succeeds."""
+    """Yields a name to write a file or folder under, which becomes `path` if the block succeeds."""
     if is_remote(path):  # An object appears only when its upload ends.
         with tempfile.TemporaryDirectory() as local:
             yield Path(local, path.name)
@@ -122,6 +133,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def plain_or_gzipped(path: Path) -> Path:
+    """Returns `path` if it exists, or else its name with .gz added. Refuses if neither exists."""
     for option in (path, path.with_name(f"{path.name}.gz")):
         if option.exists():
             return option
@@ -129,7 +141,7 @@ def plain_or_gzipped(path: Path) -> Path:
 
 
 def open_bytes(path: Path) -> io.BufferedReader:
-    """A remote file is read whole, since its reader cannot peek."""
+    """Opens a file for reading bytes. A remote one is read whole, since its reader cannot peek."""
     if not is_remote(path):
         return path.open("rb")
     if not path.exists():
@@ -138,11 +150,13 @@ def open_bytes(path: Path) -> io.BufferedReader:
 
 
 def checksum(path: Path) -> str:
+    """Returns the SHA-256 of a file's bytes, in hexadecimal."""
     with open_bytes(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def digest(value: object) -> str:
+    """Returns the SHA-256 of a value written as JSON with sorted keys, in hexadecimal."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 

@@ -14,7 +14,10 @@ _SPARE_BYTES = 2**30  # A boot disk that is quite full stops the whole machine.
 
 
 def staged(remote: Path, name: str, verify: Callable[[Path], None]) -> Path:
-    """The local copy. It gets its name only once `verify` has passed it."""
+    """Returns the local copy of a remote folder, making it in the cache if it is not there.
+
+    The copy gets its `name` only once `verify` has passed it. Refuses if the disk lacks room.
+    """
     local = locations.cache_folder() / "datasets" / name
     local.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(local.with_suffix(".lock")):  # A host may run a process per GPU.

@@ -30,6 +30,10 @@ _GAMES_PER_SHARD = 8192  # Bounds the memory that reading and writing take.
 
 
 def write_splits(folder: Path, splits: Mapping[str, Sequence[Game]]) -> None:
+    """Writes the games of each split as TFRecord shards, with the metadata that TFDS needs.
+
+    Objects' colours and games' guesses are not stored.
+    """
     folder = folder / NAME / VERSION
     folder.mkdir(parents=True)
     described = {
@@ -45,6 +49,7 @@ def write_splits(folder: Path, splits: Mapping[str, Sequence[Game]]) -> None:
 
 
 def read_split(folder: Path, split: str) -> list[Game]:
+    """Reads a split's games in the order in which they were written, and refuses damaged shards."""
     scenes: dict[Scene, Scene] = {}
     games: list[Game] = []
     for shard in sorted((folder / NAME / VERSION).glob(f"{NAME}-{split}.tfrecord-*[0-9]")):

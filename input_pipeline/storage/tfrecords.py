@@ -33,7 +33,10 @@ _LENGTH, _CRC = struct.Struct("<Q"), struct.Struct("<I")
 
 
 def write_examples(path: Path, examples: Iterable[Mapping[str, Sequence[Any]]]) -> int:
-    """Each feature is a list of bytes or of integers. Returns the examples' size in bytes."""
+    """Writes examples to a TFRecord file, and returns their size in bytes without the framing.
+
+    Each feature is a list of bytes or of integers.
+    """
     records = list(map(_serialised, examples))
     parts = [part for record in records for part in (_LENGTH.pack(len(record)), record)]
     with path.open("wb") as file:
@@ -43,7 +46,7 @@ def write_examples(path: Path, examples: Iterable[Mapping[str, Sequence[Any]]]) 
 
 
 def read_examples(path: Path) -> Iterator[dict[str, Sequence[Any]]]:
-    """Raises ValueError if the file is truncated or damaged."""
+    """Yields each example's features, and raises ValueError if the file is truncated or damaged."""
     content, start = path.read_bytes(), 0
     parts: list[bytes] = []  # Each record's length, and then the record.
     checksums: list[int] = []

@@ -12,6 +12,8 @@ from input_pipeline.text.wordpiece import PADDING, WordPiece
 
 @dataclasses.dataclass(frozen=True)
 class Dialogues:
+    """The tokenised questions and the answers of some games, laid end to end."""
+
     turns: Ragged
     questions: np.ndarray  # [Q, L]: every question of every game, end to end
     answers: np.ndarray  # [Q]
@@ -19,6 +21,7 @@ class Dialogues:
 
     @classmethod
     def encode(cls, games: Sequence[Game], tokenizer: WordPiece, width: int) -> "Dialogues":
+        """Tokenises the games' questions to `width` tokens each, and counts those that were cut."""
         turns = [turn for game in games for turn in game.turns]
         questions, cut = tokenizer.encode([turn.question for turn in turns], width)
         answers = np.array([turn.answer for turn in turns], np.int32)
@@ -27,20 +30,22 @@ class Dialogues:
 
     @classmethod
     def from_padded(cls, questions: np.ndarray, answers: np.ndarray) -> "Dialogues":
+        """Builds dialogues from padded questions [games, turns, L] and answers [games, turns]."""
         asked = answers != PADDING
         return cls(Ragged(asked.sum(1)), questions[asked], answers[asked])
 
     @property
     def question_tokens(self) -> np.ndarray:
+        """The number of tokens in each question, without its padding."""
         return (self.questions != PADDING).sum(1)
 
     def history_tokens(self, games: np.ndarray, turns: np.ndarray) -> np.ndarray:
-        """Question and answer tokens in the first `turns` of each game."""
+        """Counts the question and answer tokens in the first `turns` of each game."""
         before = np.concatenate([[0], np.cumsum(self.question_tokens + 1)])
         return before[self.turns.starts[games] + turns] - before[self.turns.starts[games]]
 
     def history(self, games: np.ndarray, turns: np.ndarray, width: int) -> tuple[np.ndarray, ...]:
-        """The questions and answers of each game's first `turns`, padded to `width` turns."""
+        """Returns each game's first `turns` questions and answers, padded to `width` turns."""
         rows, _ = self.turns.padded(games, width)
         shown = np.arange(width) < turns[:, None]
         questions = np.full((*shown.shape, self.questions.shape[1]), PADDING, np.int32)

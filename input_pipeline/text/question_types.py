@@ -29,6 +29,8 @@ TYPES = (*_ATTRIBUTES, "object", "supercategory", "other")
 
 
 class QuestionReader:
+    """A keyword matcher for questions about objects with the given category labels."""
+
     def __init__(self, labels: Iterable[str]) -> None:
         parents = coco_supercategories()
         lexicon = Lexicon({name: parents.get(name, "") for name in labels})
@@ -47,12 +49,16 @@ class QuestionReader:
         self._names = re.compile(rf"\b(?:{'|'.join(map(re.escape, longest_first)) or '(?!)'})\b")
 
     def named(self, question: str) -> set[str]:
+        """Returns the labels that a question names directly, by synonym or in the plural."""
         return {
             self._labels[name] for name in self._names.findall(" ".join(question.lower().split()))
         }
 
     def types(self, question: str) -> list[str]:
-        """Every attribute type that fits. Failing those, the first of the rest that does."""
+        """Returns every attribute type that fits a question.
+
+        If none does, it returns the first that fits of "object", "supercategory" and "other".
+        """
         words = set(re.findall(r"\w+", question.lower()))
         if found := [
             kind for kind, keywords in _ATTRIBUTES.items() if words.intersection(keywords.split())

@@ -19,6 +19,8 @@ SPECIAL_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]"
 
 
 class WordPiece:
+    """A WordPiece tokenizer with BERT's special tokens, and a fingerprint of its vocabulary."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         tokenizer.no_padding()
         tokenizer.no_truncation()
@@ -32,6 +34,7 @@ class WordPiece:
 
     @classmethod
     def pretrained(cls, name: str) -> "WordPiece":
+        """Loads a tokenizer from a hub name or a folder, and refuses any but BERT's kind."""
         from transformers import AutoTokenizer  # Slow to import, and a saved run does not need it.
 
         try:
@@ -45,7 +48,10 @@ class WordPiece:
 
     @classmethod
     def trained(cls, questions: Iterable[str], size: int) -> "WordPiece":
-        """The commonest words and endings. The library's trainer breaks ties at random."""
+        """Builds a vocabulary of at most `size` from the questions' commonest words and endings.
+
+        The library's trainer is not used, because it breaks ties at random.
+        """
         from transformers import BertTokenizer
 
         # By default it would drop every accent and mark, which tell words apart in most scripts.
@@ -57,7 +63,7 @@ class WordPiece:
 
     @classmethod
     def of_size(cls, size: int) -> "WordPiece":
-        """One that knows no word, for planning a model without its data."""
+        """Returns a tokenizer that knows no word, for planning a model without its data."""
         pieces = [*SPECIAL_TOKENS.values(), *map(str, range(len(SPECIAL_TOKENS), size))]
         tokenizer = Tokenizer(models.WordPiece({piece: n for n, piece in enumerate(pieces)}))
         tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -65,10 +71,14 @@ class WordPiece:
 
     @classmethod
     def load(cls, path: Path) -> "WordPiece":
+        """Reads a tokenizer that `save` wrote."""
         return cls(Tokenizer.from_str(json.dumps(files.read_json(path))))
 
     def extended(self, questions: Iterable[str], size: int) -> "WordPiece":
-        """With the commonest words that it cannot spell, up to `size`. No id changes."""
+        """Returns a copy that also has the commonest words that this one cannot spell.
+
+        The vocabulary grows to at most `size`, and no id changes. Words seen once are left out.
+        """
         counts, unknown = _word_counts(self._tokenizer, questions), [self.special_ids["unk"]]
         new = [word for word in _by_count(counts) if self.pieces(word) == unknown]
         document = json.loads(self._tokenizer.to_str())
@@ -76,10 +86,11 @@ class WordPiece:
         return WordPiece(Tokenizer.from_str(json.dumps(document)))
 
     def save(self, path: Path) -> None:
+        """Writes the whole tokenizer as one JSON file."""
         files.write_lines(path, [self._tokenizer.to_str()])
 
     def encode(self, questions: Sequence[str], width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Padded ids [Q, width], and which questions were cut to fit."""
+        """Returns padded ids [Q, width], and which questions were cut to fit."""
         rows = {question: row for row, question in enumerate(dict.fromkeys(questions))}
         ids = np.full((len(rows), width), PADDING, np.int32)
         cut = np.zeros(len(rows), bool)
@@ -90,16 +101,21 @@ class WordPiece:
         return ids[order], cut[order]
 
     def pieces(self, text: str) -> list[int]:
+        """Returns the ids of a text without [CLS] or [SEP]. An empty text gives one [UNK]."""
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids
         return ids or [self.special_ids["unk"]]
 
     def dialogue(self, turns: Sequence[Turn], limit: int) -> list[int]:
-        """Questions and answers as one text between [CLS] and [SEP], as LXMERT reads it."""
+        """Returns the ids of a dialogue as one text between [CLS] and [SEP], as LXMERT reads it.
+
+        The text is cut at its end so that there are at most `limit` ids.
+        """
         text = " ".join(f"{turn.question} {ANSWERS[turn.answer]}" for turn in turns)
         pieces = self.pieces(text)[: limit - 2] if turns else []
         return [self.special_ids["cls"], *pieces, self.special_ids["sep"]]
 
     def decode(self, ids: np.ndarray) -> str:
+        """Returns the text of some ids, without their padding but with any special tokens."""
         text = self._tokenizer.decode(ids[ids != PADDING].tolist(), skip_special_tokens=False)
         return text.replace(" ' ", "'").replace(" - ", "-")
 

@@ -17,6 +17,8 @@ _PLAIN = re.compile(r"[A-Za-z ]*\?")
 
 
 class Words:
+    """A vocabulary of whole words, with tokens of its own for the answers."""
+
     def __init__(self, words: Sequence[str]) -> None:
         self._ids = {word: index for index, word in enumerate(words)}
         self.size, self.fingerprint = len(words), files.digest(list(words))[:16]
@@ -24,13 +26,18 @@ class Words:
 
     @classmethod
     def trained(cls, questions: Iterable[str], min_count: int) -> "Words":
-        """In the order first seen. Runs of full stops are noise, and are left out."""
+        """Builds a vocabulary of the words seen at least `min_count` times.
+
+        They are in the order first seen. Tokens with several full stops are noise, and are left
+        out.
+        """
         counts = Counter(word for question in questions for word in _split(question))
         common = [word for word, n in counts.items() if n >= min_count and word.count(".") <= 1]
         return cls(list(dict.fromkeys([*_SPECIAL, *common])))
 
     @classmethod
     def load(cls, path: Path) -> "Words":
+        """Reads a vocabulary in GDSE's layout, and refuses gaps in its ids or missing tokens."""
         document = files.read_json(path)
         ids = document.get("word2i") if isinstance(document, dict) else None
         if not isinstance(ids, dict) or set(map(str, ids.values())) != set(
@@ -42,9 +49,11 @@ class Words:
         return cls(sorted(ids, key=lambda word: int(ids[word])))
 
     def save(self, path: Path) -> None:
+        """Writes the vocabulary in GDSE's layout: a JSON object with each word's id in "word2i"."""
         files.write_json(path, {"word2i": self._ids})
 
     def dialogue(self, turns: Sequence[Turn], limit: int) -> list[int]:
+        """Returns the ids of <start> and then of each question and its answer, cut to `limit`."""
         ids = [self._ids["<start>"]]
         for turn in turns:
             for word in _split(turn.question):

@@ -27,6 +27,7 @@ class _PlainData(pickle.Unpickler):
 
 
 def index_path(path: Path) -> Path:
+    """Returns the file beside an hdf5 file that maps its image ids to rows, preferring JSON."""
     for suffix in ("json", "pkl"):
         if (index := path.with_name(f"{path.stem}_imgid2idx.{suffix}")).is_file():
             return index
@@ -34,6 +35,7 @@ def index_path(path: Path) -> Path:
 
 
 def read_adaptive(paths: Sequence[Path]) -> Iterator[ImageRegions]:
+    """Yields the regions of each image in the files' indices. This layout has no classes."""
     for path in paths:
         index = _read_index(index_path(path))
         with faults_of(path), h5py.File(path) as file:

@@ -20,7 +20,10 @@ VISUAL_GENOME_CLASSES = 1600
 
 @contextlib.contextmanager
 def faults_of(origin: Path | str) -> Iterator[None]:
-    """Names `origin` in our own faults, and in those of h5py and NumPy on a damaged file."""
+    """Turns faults in the block into an InputError that names `origin`.
+
+    It catches RecordError, and what h5py and NumPy raise on a damaged file.
+    """
     try:
         yield
     except InputError:
@@ -32,12 +35,16 @@ def faults_of(origin: Path | str) -> Iterator[None]:
 
 
 def require_few_regions(count: int) -> None:
+    """Refuses an image with no regions, or with more than `MAX_REGIONS`."""
     if not 0 < count <= MAX_REGIONS:
         raise RecordError(f"{count} regions, where from 1 to {MAX_REGIONS} are allowed")
 
 
 def per_region(stored: Any, name: str) -> np.ndarray:
-    """Checks the shape before reading, since a small compressed file can hold a huge array."""
+    """Reads an array with a row per region as float32, and refuses values that are not finite.
+
+    It checks the shape before reading, since a small compressed file can hold a huge array.
+    """
     if len(stored.shape) != 2 or not 0 < stored.shape[1] <= MAX_VALUES_PER_REGION:
         limit = f"up to {MAX_VALUES_PER_REGION} values"
         raise RecordError(f"{name} must have a row of {limit} per region, not shape {stored.shape}")
@@ -49,9 +56,9 @@ def per_region(stored: Any, name: str) -> np.ndarray:
 
 
 def corners(stored: Any, size: tuple[float, float] | None) -> np.ndarray:
-    """As fractions of `size`, or else of the furthest that a box reaches.
+    """Returns corners [R, 4] as fractions of `size`, or else of the furthest that a box reaches.
 
-    Some layouts follow the corners with a class, a confidence or a size.
+    Some layouts follow the corners with a class, a confidence or a size, which are dropped.
     """
     boxes = per_region(stored, "boxes")
     if not 4 <= boxes.shape[1] <= 6:
@@ -70,7 +77,10 @@ def corners(stored: Any, size: tuple[float, float] | None) -> np.ndarray:
 
 
 def without_background(stored: Any, first: bool) -> np.ndarray:
-    """Visual Genome's 1,600 classes. A 1,601st is the background, which the layout places."""
+    """Returns the scores of Visual Genome's 1,600 classes.
+
+    A 1,601st is the background, which the layout places `first` or else last.
+    """
     scores = per_region(stored, "class probabilities")
     if scores.shape[1] == VISUAL_GENOME_CLASSES + 1:
         return scores[:, 1:] if first else scores[:, :-1]
@@ -86,6 +96,7 @@ def image_regions(
     features: Any,
     classes: np.ndarray | None = None,
 ) -> ImageRegions:
+    """Returns an image's regions, and refuses bad features or arrays of unequal length."""
     features, none = per_region(features, "features"), np.zeros((len(boxes), 0), int)
     scores = none if classes is None else classes
     if not len(boxes) == len(features) == len(scores):

@@ -22,6 +22,7 @@ ROLES = ("image", "candidates", "detections")
 
 
 def shard_path(folder: Path, number: int) -> Path:
+    """Returns the path of an extraction's shard with this number."""
     return folder / f"{number:06}.npz"
 
 
@@ -32,7 +33,10 @@ def write_shard(
     features: np.ndarray,
     photographs: str,
 ) -> None:
-    """Each of `rows` is the image and the role of one box. `photographs` is their checksum."""
+    """Writes one shard, whole or not at all, with its features in half precision.
+
+    Each of `rows` is the image and the role of one box. `photographs` is their checksum.
+    """
     keys, roles = np.array([(json.dumps(name), role) for name, role in rows]).T
     halves = features.astype(np.float16)
     with files.replacing(path) as partial:
@@ -42,7 +46,7 @@ def write_shard(
 
 
 def made_from(path: Path) -> str | None:
-    """The checksum of a shard's photographs, if it is there and has one."""
+    """Returns the checksum of a shard's photographs, or None if it has none or cannot be read."""
     try:
         with np.load(path) as shard:
             return str(shard["photographs"])
@@ -51,11 +55,13 @@ def made_from(path: Path) -> str | None:
 
 
 def is_extraction(folder: Path) -> bool:
+    """Returns whether a folder holds the description of an extraction, finished or not."""
     described = (folder / DESCRIPTION).is_file() and files.read_json(folder / DESCRIPTION)
     return isinstance(described, dict) and described.keys() >= {"format_version", "shards"}
 
 
 def describe(folder: Path) -> dict[str, Any]:
+    """Returns an extraction's description, and refuses one that is unfinished or too new."""
     if not is_extraction(folder):
         raise InputError(folder, "not a folder that `guesswhat extract` wrote")
     description = files.read_json(folder / DESCRIPTION)
@@ -67,7 +73,7 @@ def describe(folder: Path) -> dict[str, Any]:
 
 
 def open_extracted(folders: Sequence[Path], name: str | None) -> dict[str, FeatureSource]:
-    """Sources by role."""
+    """Returns the features of some extractions by role, and refuses a mix of different sources."""
     described = {folder: describe(folder) for folder in folders}
     source = described[folders[0]]["source"]
     for folder, description in described.items():

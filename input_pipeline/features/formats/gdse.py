@@ -30,12 +30,18 @@ class _Row(NamedTuple):
 
 
 def image_map(path: Path, given: Sequence[Path]) -> Path:
-    """The JSON map from file names to the rows of `path`."""
+    """Returns the path of the JSON map from file names to the rows of `path`.
+
+    It is among those `given`, or else beside the h5 file.
+    """
     return _only_map(path, [map_file for map_file in given if _maps_images(map_file)])
 
 
 def crop_maps(paths: Sequence[Path], given: Sequence[Path]) -> dict[Path, Path]:
-    """Each h5 file's JSON map from game ids to rows. Some forks keep the test games apart."""
+    """Returns the path of each h5 file's JSON map from game ids to rows.
+
+    There may be several files, since some forks keep the test games apart.
+    """
     maps = [map_file for map_file in given if not _maps_images(map_file)]
     if not paths[1:]:
         return {paths[0]: _only_map(paths[0], maps)}
@@ -53,6 +59,7 @@ def crop_maps(paths: Sequence[Path], given: Sequence[Path]) -> dict[Path, Path]:
 
 
 def read_images(path: Path, map_file: Path) -> Iterator[ImageRegions]:
+    """Yields each image's features as a single region that covers the whole image."""
     maps = files.read_json(map_file)
     with faults_of(path), h5py.File(path) as file:
         for split in (name for name in SPLITS if f"{name}2id" in maps):
@@ -67,7 +74,10 @@ def read_images(path: Path, map_file: Path) -> Iterator[ImageRegions]:
 
 
 def read_crops(maps: Mapping[Path, Path], games: Sequence[Game]) -> Iterator[ImageRegions]:
-    """Slot i of a game's row is object i in the games file, so the boxes come from there."""
+    """Yields the crops of each image's objects, for those games that the maps list.
+
+    Slot i of a game's row is object i in the games file, so the boxes come from there.
+    """
     with contextlib.ExitStack() as stack:
         rows: dict[str, _Row] = {}
         for path, map_file in maps.items():

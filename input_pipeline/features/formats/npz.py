@@ -22,6 +22,7 @@ _NEEDED = ("img_w", "img_h", "boxes", "features")
 
 
 def read_npz(paths: Sequence[Path]) -> Iterator[ImageRegions]:
+    """Yields the regions in each archive, whose file name says which image it is of."""
     for path, label in _labels(paths).items():
         with faults_of(path):
             regions = _read(path, label)

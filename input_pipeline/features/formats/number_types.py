@@ -1,4 +1,7 @@
-"""A TSV row does not say how many features it has, so other numbers would pass for float32."""
+"""Recognises float64 and float16 numbers in bytes that should hold float32.
+
+A TSV row does not say how many features it has, so other numbers would pass for float32.
+"""
 
 import numpy as np
 
@@ -6,7 +9,7 @@ _FEWEST_NUMBERS = 4
 
 
 def other_type(raw: bytes) -> str | None:
-    """The type that these bytes show themselves to be, if it is not float32."""
+    """Returns "float64" or "float16" if these bytes show themselves to be that, or else None."""
     raw = raw[: len(raw) // 8 * 8]
     if len(raw) < 4 * _FEWEST_NUMBERS:
         return None

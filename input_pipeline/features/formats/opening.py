@@ -31,7 +31,11 @@ def open_features(
     name: str | None = None,
     games: Sequence[Game] = (),
 ) -> dict[str, FeatureSource]:
-    """Without a `name`, a source is named after its content. Some layouts lean on the `games`."""
+    """Opens feature files and folders of any known layout, and returns their sources by role.
+
+    Without a `name`, a source is named after its content. Some layouts take their boxes or image
+    sizes from the `games`. Refuses two layouts for one role.
+    """
     sources: dict[str, FeatureSource] = {}
     for paths, of_regions in ((features, "detections"), (candidate_features, "candidates")):
         by_layout = sort_by_layout(paths)
@@ -57,6 +61,10 @@ def open_features(
 
 
 def sort_by_layout(paths: Sequence[Path]) -> dict[str, list[Path]]:
+    """Groups files, and the feature files inside folders, by the name of their layout.
+
+    Refuses layouts that are pickles, since reading those can run any code.
+    """
     by_layout: dict[str, list[Path]] = {}
     for path in dict.fromkeys(chain.from_iterable(map(_files_of, paths))):
         by_layout.setdefault(_layout(path), []).append(path)
@@ -102,7 +110,7 @@ def _layout(path: Path) -> str:
 def _reader(
     layout: str, paths: list[Path], maps: list[Path], games: Sequence[Game]
 ) -> tuple[_Reader, list[Path]]:
-    """Also every file that the reader depends on."""
+    """Returns a reader of these files, and every file that the reader depends on."""
     if layout == "VLP shards":
         known = ImageIndex(dict.fromkeys(game.scene.image for game in games))
         return functools.partial(read_vlp_shards, paths, known), paths

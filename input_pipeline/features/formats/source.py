@@ -10,6 +10,8 @@ from input_pipeline.image_names import ImageIndex, ImageName
 
 
 class ImageRegions(NamedTuple):
+    """The boxes, features and class scores of one image's regions."""
+
     origin: str  # File and line, for error messages.
     name: ImageName
     boxes: np.ndarray  # [R, 4] corners, as fractions of the image
@@ -19,6 +21,7 @@ class ImageRegions(NamedTuple):
     confidences: np.ndarray | None = None  # [R, 1], if the file gives them apart from the scores.
 
     def first(self, count: int) -> "ImageRegions":
+        """Returns a copy with only the first `count` regions."""
         cut: list[Any] = [each[:count] if isinstance(each, np.ndarray) else each for each in self]
         return ImageRegions(*cut)
 
@@ -34,10 +37,14 @@ class FeatureSource:
     only_successful_games: bool = False  # Whether the images of other games may be missing.
 
     def of_images(self, names: ImageIndex) -> "FeatureSource":
+        """Returns a source that reads only the images in `names`."""
         return dataclasses.replace(self, read=lambda: (i for i in self.read() if i.name in names))
 
     def capped(self, regions: int) -> "FeatureSource":
-        """It gets another name, since gold boxes then borrow from fewer detections."""
+        """Returns a source that reads only the first `regions` of each image.
+
+        It gets another name, since gold boxes then borrow from fewer detections.
+        """
         return dataclasses.replace(
             self,
             name=f"{self.name}, first {regions} regions",

@@ -25,7 +25,11 @@ _LXMERT = ("image", "height", "width", "class_ids", "class_scores", "attribute_i
 
 
 def read_tsv(paths: Sequence[Path]) -> Iterator[ImageRegions]:
-    """Published files have truncated rows, which do no harm if the image has a whole row too."""
+    """Yields the regions in each whole row of the files.
+
+    Published files have truncated rows, which do no harm if the image has a whole row too. An image
+    that has none is refused once all the files have been read.
+    """
     intact, damaged = set(), dict[ImageName, InputError]()
     for path in paths:
         rows = ((line, text.split("\t")) for line, text in files.read_lines(path))

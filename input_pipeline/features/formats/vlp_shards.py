@@ -24,7 +24,10 @@ _BOX_COLUMNS = 6  # Corners, the best class, and the detector's confidence.
 
 
 def is_vlp_file(path: Path) -> bool:
-    """A shard is known by its name. The merged file of boxes has many names, but one shape."""
+    """Returns whether a file is one of VLP's shards or its merged file of boxes.
+
+    A shard is known by its name. The merged file of boxes has many names, but one shape.
+    """
     if SHARD_NAME.fullmatch(path.name):
         return True
     if path.suffix != ".h5":
@@ -35,7 +38,10 @@ def is_vlp_file(path: Path) -> bool:
 
 
 def read_vlp_shards(paths: Sequence[Path], known: ImageIndex) -> Iterator[ImageRegions]:
-    """The files lack image sizes. Unless an image is `known`, its boxes' reach stands in."""
+    """Yields each image's regions, joined from its features, classes and boxes.
+
+    The files lack image sizes. Unless an image is `known`, its boxes' reach stands in.
+    """
     for features_path, classes_path, boxes_paths in _matched(paths):
         with faults_of(features_path):
             features = h5py.File(features_path)
