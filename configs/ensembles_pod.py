@@ -1,6 +1,8 @@
-"""`ensembles_paper` for a pod of 8 to 256 devices. docs/pods.md explains it.
+"""`ensembles_paper` for a pod of 8 to 256 devices.
 
 guesswhat experiment --config ensembles_pod --dry_run --devices 256
+
+docs/pods.md explains it. It has been compiled for such meshes, but not run on one.
 """
 
 from ml_collections import ConfigDict
@@ -14,6 +16,7 @@ LEARNING_RATES = {"vlstm": 1e-4, "lxmert": 1e-5}
 
 
 def get_config() -> ConfigDict:
+    """Returns a new copy of this config."""
     config = load_config("ensembles_paper")
     for name, batch_size in GLOBAL_BATCHES.items():
         config[name].members = config[name].mesh.members = MEMBERS

@@ -2,6 +2,8 @@
 
 guesswhat train --config lxmert_guesser --config.data=DATA --config.members_at_once=1 \
     --workdir runs/lxmert
+
+One member trains on 3.5 examples a second on two CPU cores (docs/speed.md). No score is measured.
 """
 
 from ml_collections import ConfigDict
@@ -10,6 +12,7 @@ from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
+    """Returns a new copy of this config."""
     config = stage_config("guesser")
     config.model.encoder = "lxmert"
     config.init.lxmert = "unc-nlp/lxmert-base-uncased"

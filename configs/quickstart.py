@@ -1,6 +1,9 @@
 """The whole study on built-in scenes, in minutes on two cores and with no network.
 
 guesswhat experiment --config quickstart --workdir runs/quickstart
+
+It takes five minutes. On scripted test games the Oracle scores 90, the guesser 79, and play 54,
+or 59 after SPIEL (docs/results.md).
 """
 
 from ml_collections import ConfigDict
@@ -9,6 +12,7 @@ from guesswhat_jax.settings.from_scratch import small_experiment
 
 
 def get_config() -> ConfigDict:
+    """Returns a new copy of this config."""
     config = small_experiment("built_in", "tiny", "vqa")
     config.evaluation.sample = 500
     config.oracle.train.update(steps=1000, validate_every=500, length_buckets=1)

@@ -1,6 +1,9 @@
-"""Scripted games on any COCO-style scenes, sized for two cores. docs/results.md has its scores.
+"""The whole study on scripted games over any COCO-style scenes, sized for two cores.
 
 guesswhat experiment --config scenes_small --config.scenes=DIR --workdir runs/scenes
+
+On GuessWhat?!'s COCO scenes it takes a little over an hour. On scripted test games the Oracle
+scores 94, the guesser 91, and play 74, or 73 after SPIEL (docs/results.md).
 """
 
 from ml_collections import ConfigDict
@@ -9,6 +12,7 @@ from guesswhat_jax.settings.from_scratch import small_experiment
 
 
 def get_config() -> ConfigDict:
+    """Returns a new copy of this config."""
     config = small_experiment("scenes", "small")
     config.control = True
     config.games_per_image.train = 3

@@ -2,6 +2,8 @@
 
 guesswhat train --config spiel --config.data=DATA --config.init.run=runs/questioner \
     --workdir runs/spiel
+
+At BERT-base size it plays 1.1 games a second on two CPU cores (docs/speed.md).
 """
 
 from ml_collections import ConfigDict
@@ -10,6 +12,7 @@ from guesswhat_jax.settings.stage import stage_config
 
 
 def get_config() -> ConfigDict:
+    """Returns a new copy of this config."""
     config = stage_config("spiel")
     config.train.epochs = 10.0
     config.train.learning_rate = 1e-5

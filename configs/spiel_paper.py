@@ -1,20 +1,23 @@
-"""The SPIEL paper's systems at BERT-base size, and its four tables. docs/transfer.md explains it.
+"""The SPIEL paper's systems at BERT-base size, and its four tables.
 
 guesswhat experiment --config spiel_paper --config.data=DATA --workdir runs/spiel_paper \
     --config.vlp=model.30.bin --config.tdiuc=TDIUC --config.attributes=ATTRIBUTES \
     --config.evaluation.compguesswhat=COMPGUESSWHAT
 
-Only the data is required. A setting of `spiel`, `vqa` or `probe` reaches its sister stages.
+docs/transfer.md explains it. Only the data is required. A setting of `spiel`, `vqa` or `probe`
+reaches its sister stages. It needs accelerators, and has not been run at full size.
 """
 
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.settings import load_config
-from guesswhat_jax.settings.config import following
+from guesswhat_jax.settings.config import add_missing, following
 from guesswhat_jax.settings.experiment import experiment_config
+from guesswhat_jax.settings.setting import path
 
 
 def get_config() -> ConfigDict:
+    """Returns a new copy of this config."""
     stages = {task: load_config(task) for task in ("oracle", "questioner", "spiel")}
     stages["questioner"].oracle = "oracle"
     stages["spiel"].init.run = "questioner"
@@ -36,8 +39,7 @@ def get_config() -> ConfigDict:
 
     config = experiment_config("data", **stages)
     config.paper_tables = True
-    with config.unlocked():
-        config.update(vlp="", tdiuc="", attributes="")
+    add_missing(config, dict.fromkeys(("vlp", "tdiuc", "attributes"), path()))
     config.oracle.init.vlp = config.questioner.init.vlp = config.get_oneway_ref("vlp")
     config.vqa.tdiuc = config.spiel.spiel.tdiuc = config.get_oneway_ref("tdiuc")
     config.probe.attributes = config.get_oneway_ref("attributes")

@@ -1,6 +1,8 @@
-"""`spiel_paper` for a pod of up to 256 devices. docs/pods.md explains it.
+"""`spiel_paper` for a pod of up to 256 devices.
 
 guesswhat experiment --config spiel_pod --dry_run --devices 256
+
+docs/pods.md explains it. It has been compiled for such meshes, but not run on one.
 """
 
 from ml_collections import ConfigDict
@@ -13,6 +15,7 @@ LEARNING_RATES = {"oracle": 1.2e-4, "questioner": 1.2e-4, "spiel": 4e-5, "vqa": 
 
 
 def get_config() -> ConfigDict:
+    """Returns a new copy of this config."""
     config = load_config("spiel_paper")
     for name, rate in LEARNING_RATES.items():  # Their sister stages follow.
         config[name].train.update(batch_size=GLOBAL_BATCH, learning_rate=rate)

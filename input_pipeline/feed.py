@@ -17,12 +17,16 @@ _LENGTH_STEP = 4
 
 
 class Shape(NamedTuple):
+    """What a batch is padded to."""
+
     length: int
     regions: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
+    """The examples of one objective. Their arrays are gathered only when a batch needs them."""
+
     lengths: np.ndarray  # The sequence slots that each example needs,
     regions: np.ndarray  # and its number of regions.
     gather: Callable[[np.ndarray, int], Any]  # A batch, given examples and a width for regions.
@@ -31,13 +35,25 @@ class Examples:
         return len(self.lengths)
 
     def part(self, start: int, stop: int) -> "Examples":
+        """Returns a slice of them."""
+
         def gather(rows: np.ndarray, width: int) -> Arrays:
             return self.gather(start + rows, width)
 
         return Examples(self.lengths[start:stop], self.regions[start:stop], gather)
 
+    def adding(self, **arrays: np.ndarray) -> "Examples":
+        """Returns them with more arrays in each batch. Each array has a row for each example."""
+
+        def gather(rows: np.ndarray, width: int) -> Arrays:
+            return self.gather(rows, width) | {name: each[rows] for name, each in arrays.items()}
+
+        return Examples(self.lengths, self.regions, gather)
+
 
 class Objective(NamedTuple):
+    """Some examples, their share of the steps, and the shapes of their batches."""
+
     examples: Examples
     weight: float
     shapes: Sequence[Shape]
@@ -51,7 +67,7 @@ class _Group(NamedTuple):
 
 
 def plan_shapes(examples: Examples, buckets: int) -> list[Shape]:
-    """A few shapes that waste little padding. Each costs one compilation."""
+    """Returns a few shapes that waste little padding. Each costs one compilation."""
     *common, longest = _cheapest_lengths(examples.lengths, buckets)
     most_regions, shapes = int(examples.regions.max()), []
     for length in common:
@@ -63,6 +79,8 @@ def plan_shapes(examples: Examples, buckets: int) -> list[Shape]:
 
 
 class Feed:
+    """The endless series of batches of some members."""
+
     def __init__(
         self,
         objectives: Mapping[str, Objective],
@@ -81,7 +99,7 @@ class Feed:
         self._order = functools.lru_cache(2 * len(self._groups) * len(member_seeds))(self._shuffle)
 
     def steps(self, start: int, stop: int) -> Iterator[tuple[str, int, Arrays]]:
-        """Each step's objective, sequence length and arrays [members, batch, ...]."""
+        """Yields each step's objective, sequence length and arrays [members, batch, ...]."""
         schedule = self.groups_at(np.random.default_rng([0, *self._schedule_seed]).random(stop))
         visits = np.zeros(stop, np.int64)  # How often the step's group was drawn before.
         for index in range(len(self._groups)):
@@ -97,16 +115,17 @@ class Feed:
             yield group.objective, group.shape.length, next(streams[group.objective])
 
     def groups_at(self, draws: np.ndarray) -> np.ndarray:
-        """The objective and shape that each number from 0 to 1 stands for."""
+        """Returns the objective and shape that each number from 0 to 1 stands for."""
         weights = np.cumsum([group.weight for group in self._groups])
         return np.searchsorted(weights / weights[-1], draws, side="right")
 
     def step(self, index: int, visit: int) -> tuple[str, int, Arrays]:
-        """The step that `steps` gives when it draws a group for the `visit`th time."""
+        """Returns the step that `steps` gives when it draws a group for the `visit`th time."""
         group = self._groups[index]
         return group.objective, group.shape.length, self.batch(index, visit)
 
     def batch(self, index: int, visit: int) -> Arrays:
+        """Gathers the arrays of that step."""
         group = self._groups[index]
         passes, places = divmod(visit * self._batch_size + self._share, len(group.rows))
         rows = np.concatenate([

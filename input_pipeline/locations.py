@@ -14,10 +14,20 @@ from typing import Any, cast
 os.environ["EPATH_USE_TF"] = "false"
 
 
-def location(text: str | PathLike[str]) -> Path:
-    """A remote path offers the part of `Path` that an object store can."""
+AnyPath = str | PathLike[str]
+
+
+def local(text: AnyPath) -> Path:
+    """Returns a path on this machine, in which `~` stands for a home folder."""
+    if not isinstance(text, str | PathLike):
+        raise ValueError(f"{text!r} is not a path")
+    return Path(os.path.expanduser(text))  # noqa: PTH111, since Path's own refuses "~unknown".
+
+
+def location(text: AnyPath) -> Path:
+    """Returns a local or a remote path. The latter offers what an object store can of `Path`."""
     if not is_remote(text):
-        return Path(text)
+        return local(text)
     import fsspec  # These two are slow to import.
     from etils import epath
 
@@ -27,7 +37,7 @@ def location(text: str | PathLike[str]) -> Path:
 
 
 def bucket_errors() -> tuple[type[Exception], ...]:
-    """What Cloud Storage's client raises beside OSError, if it is in use."""
+    """Returns what Cloud Storage's client raises beside OSError, if it is in use."""
     if not sys.modules.get("gcsfs"):
         return ()
     from aiohttp import ClientError
@@ -37,24 +47,25 @@ def bucket_errors() -> tuple[type[Exception], ...]:
     return ClientError, ChecksumError, HttpError, GoogleAuthError
 
 
-def is_remote(path: str | PathLike[str]) -> bool:
+def is_remote(path: AnyPath) -> bool:
+    """Tells whether a path is in a bucket."""
     return str(path).startswith("gs://")
 
 
 def resolved(path: Path) -> Path:
-    """etils would resolve a remote path against the working directory."""
+    """Returns the absolute path. etils would resolve a remote one against the working folder."""
     if not is_remote(path):
         return path.resolve()
     return location(f"gs://{posixpath.normpath(str(path).removeprefix('gs://'))}")
 
 
 def cache_folder() -> Path:
-    """For what can be made again."""
+    """Returns the folder for what can be made again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "guesswhat-jax")
 
 
 def copy(source: Path, destination: Path) -> None:
-    """Of a file or a folder. A folder's own files go last, since they vouch for its subfolders."""
+    """Copies a file or a folder. A folder's own files go last, as they vouch for the rest."""
     for path in _files(source):
         target = destination.joinpath(*path.parts[len(source.parts) :])
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -63,12 +74,13 @@ def copy(source: Path, destination: Path) -> None:
 
 
 def size(path: Path) -> int:
-    """In bytes, of a file or of all the files in a folder."""
+    """Returns the bytes in a file, or in all the files of a folder."""
     found: list[Any] = [file.stat() for file in _files(path)]
     return sum(each.length if is_remote(path) else each.st_size for each in found)
 
 
 def remove_folder(folder: Path) -> None:
+    """Removes a folder with all that it holds, if it is there."""
     if folder.exists():
         cast(Any, folder).rmtree() if is_remote(folder) else shutil.rmtree(folder)
 

@@ -1,5 +1,6 @@
 """A trained run as a player, for Python, the play page and the report."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -9,109 +10,214 @@ from typing import Any
 import numpy as np
 
 from guesswhat_jax.api.request import Request
+from guesswhat_jax.batches.states import States, encoder_states
 from guesswhat_jax.batches.vlp_games import SceneRegions, VlpGames
-from guesswhat_jax.errors import UsageError
+from guesswhat_jax.errors import UsageError, callers_mistakes
+from guesswhat_jax.gameplay.policy import Policy
 from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.stages.stage import open_stage
-from guesswhat_jax.training.inference import Predictor
-from input_pipeline.locations import location
+from guesswhat_jax.training.inference import Predictor, padded_length
+from input_pipeline.errors import RecordError
+from input_pipeline.locations import AnyPath, location
 from input_pipeline.readers.games import parse_question, parse_scene, parse_target, parse_turns
 from input_pipeline.records import ANSWERS, Game, Scene, written_id
 
 Record = Mapping[str, Any] | Game
+Games = Record | Sequence[Record]
+
+_NOT_OPTIONS = (
+    "split",
+    "games",
+    "labels",
+    "all_statuses",
+    "sample",
+    "play",
+    "new_objects",
+    "guesser",
+)
+
+
+@callers_mistakes()
+def load(run: AnyPath, data: AnyPath | None = None, **options: Any) -> "Agent":
+    """Returns the agent in a run folder.
+
+    `data` is its prepared dataset, if that has features and has moved. `options` are the flags of
+    `guesswhat eval --play` that say how it plays, such as `policy`, `max_turns`, `oracle`, `seed`.
+    """
+    for name in options.keys() & _NOT_OPTIONS:
+        raise UsageError(f"{name} is an option of evaluate, and not of an agent")
+    return Agent(open_stage(location(run)), Request(play=True).changed(data=data, **options))
 
 
 class Agent:
-    """A `game` is a dict like one line of a games file: `image`, `objects` and `qas` so far.
+    """Each method takes one game, or a list of games and then returns a list.
 
-    Only `answer` reads its `object_id`. A Questioner answers with the Oracle that it plays with.
+    A game is a dict like one line of a games file: `image`, `objects` and the `qas` so far. Only
+    answering reads its `object_id`. A Questioner answers with the Oracle that it plays with.
     """
 
-    def __init__(
-        self,
-        stage: Any,
-        request: Request,
-        scenes: Sequence[Scene] = (),
-        origin: Path = Path("the game"),
-    ) -> None:
-        """If all its `scenes` are given now, each function has one shape, and no move compiles."""
-        self.stage, self._request, self._origin = stage, request, origin
-        self._source = stage.run.regions(request.data)
-        self._regions = stage.regions(scenes, self._source, origin) if scenes else None
-        self._predictor = functools.cache(self._load)
+    batched = True  # Tells `play` to give it all the games at once.
+
+    def __init__(self, stage: Any, request: Request) -> None:
+        self.stage, self.request = stage, request
+        self._scenes: Sequence[Scene] = ()
+        self._origin, self._one_shape = Path("the game"), False
+        self._loaded: dict[Path, Predictor] = {}
+        self._regions: dict[Path, SceneRegions] = {}
+        self._policies: dict[int, tuple[Policy, dict[str, Any]]] = {}
+        self._source = functools.cache(lambda of: of.run.regions(request.data))
+        # All of these may refuse, and should do so now.
+        self._source(stage), self._predictor(stage, 1)
         if stage.asks:
-            self._policy, self.rules = stage.policy(request, self._predictor)
+            self.max_turns, self.rules = stage.turn_limit(request), self._policy(1)[1]
+        elif request.policy:
+            self._require(False, "ask, and so takes no policy")
 
-    def answer(self, game: Record, question: str) -> str:
-        """Returns "Yes", "No" or "N/A"."""
-        self._require(self.stage.answers or self.stage.asks, "answer")
-        oracle, games = self.oracle, [_parsed(game, with_target=True)]
-        asked, regions = [parse_question({"question": question})], self._regions_of(games)
-        model = self._predictor(oracle)
-        return ANSWERS[oracle.answer_probabilities(model, regions, games, asked)[0].argmax()]
-
-    def ask(self, game: Record) -> str | None:
+    def ask(self, games: Games) -> Any:
         """Returns the next question, or None when it is time to guess."""
         self._require(self.stage.asks, "ask")
-        encoded = self._encoded([_parsed(game)])
-        if len(encoded.games[0].turns) >= self.stage.turn_limit(self._request):
-            return None
-        (question,) = self._policy.ask(encoded.view_so_far(self._request.seed)).chosen
-        return None if question[0] == self._policy.stop else encoded.tokenizer.decode(question)
+        parsed = _parsed(games)
+        questions: list[str | None] = [None] * len(parsed)
+        if going := [n for n, game in enumerate(parsed) if len(game.turns) < self.max_turns]:
+            encoded, (policy, _) = (
+                self._encoded([parsed[n] for n in going]),
+                self._policy(len(going)),
+            )
+            asked = policy.ask(encoded.view_so_far(self.request.seed)).chosen
+            for number, tokens in zip(going, asked, strict=True):
+                if tokens[0] != policy.stop:
+                    questions[number] = encoded.tokenizer.decode(tokens)
+        return _like(games, questions)
 
-    def beliefs(self, game: Record) -> dict[int | str, float]:
-        """Returns the probability that each object is the target, by id."""
-        parsed = _parsed(game)
-        ids = [written_id(candidate.id) for candidate in parsed.scene.objects]
-        return dict(zip(ids, np.exp(self.log_beliefs([parsed]))[0].mean(0).tolist(), strict=False))
+    def answer(self, games: Games, questions: str | Sequence[str]) -> Any:
+        """Returns "Yes", "No" or "N/A". One question may go with many games, or many with one."""
+        found = self.answer_probabilities(games, questions)
+        if isinstance(found, dict):
+            return max(found, key=found.__getitem__)
+        return [max(each, key=each.__getitem__) for each in found]
 
-    def guess(self, game: Record) -> int | str:
+    def answer_probabilities(self, games: Games, questions: str | Sequence[str]) -> Any:
+        """Returns the Oracle's probability of each answer, as a dict."""
+        self._require(self.stage.answers or self.stage.asks, "answer")
+        parsed, oracle = _parsed(games, with_target=True), self.oracle
+        texts = list(questions) if _is_list(questions) else [questions] * len(parsed)
+        parsed = parsed if _is_list(games) else parsed * len(texts)
+        if len(parsed) != len(texts):
+            raise UsageError(f"there are {len(texts)} questions for {len(parsed)} games")
+        asked, rows = [parse_question({"question": text}) for text in texts], []
+        if asked:
+            model, regions = self._predictor(oracle, len(asked)), self._regions_of(oracle, parsed)
+            rows = oracle.answer_probabilities(model, regions, parsed, asked).tolist()
+        found = [dict(zip(ANSWERS, row, strict=True)) for row in rows]
+        return found if _is_list(questions) else _like(games, found)
+
+    def beliefs(self, games: Games) -> Any:
+        """Returns the probability that each object is the target, as a dict by the object's id."""
+        parsed = _parsed(games)
+        rows = np.exp(self.log_beliefs(parsed)).mean(1).tolist() if parsed else []
+        ids = ([written_id(candidate.id) for candidate in game.scene.objects] for game in parsed)
+        return _like(
+            games, [dict(zip(*each, strict=False)) for each in zip(ids, rows, strict=True)]
+        )
+
+    def guess(self, games: Games) -> Any:
         """Returns the id of the likeliest object."""
-        beliefs = self.beliefs(game)
-        return max(beliefs, key=beliefs.__getitem__)
+        beliefs = self.beliefs(_parsed(games))
+        return _like(games, [max(each, key=each.__getitem__) for each in beliefs])
+
+    def encode(self, games: Games) -> States:
+        """Returns the encoder's state of the dialogue and of each object, as NumPy arrays.
+
+        They are what its guesser reads. Of an ensemble, they are the first member's.
+        """
+        if not (parsed := _parsed(games)):
+            raise UsageError("there are no games to encode")
+        examples = self.stage.encode(parsed, self._source(self.stage), self._origin).guessing()
+        states = encoder_states(
+            self._predictor(self.stage, len(parsed)), self.stage.states, examples
+        )
+        return states if _is_list(games) else States(*(array[0] for array in states))
 
     def log_beliefs(self, games: Sequence[Game]) -> np.ndarray:
-        """Returns log-probabilities [games, members, candidates]."""
+        """Returns each member's belief, as log-probabilities [games, members, candidates]."""
         self._require(self.stage.guesses, "guess")
         if self.stage.asks:
-            return self._policy.believe(self._encoded(games).view_so_far(self._request.seed))
-        encoded = self.stage.encode(games, self._source, self._origin)
-        return self.stage.beliefs(self._predictor(self.stage), encoded)
+            view = self._encoded(games).view_so_far(self.request.seed)
+            return self._policy(len(games))[0].believe(view)
+        encoded = self.stage.encode(games, self._source(self.stage), self._origin)
+        return self.stage.beliefs(self._predictor(self.stage, len(games)), encoded)
 
     @functools.cached_property
     def oracle(self) -> Any:
         """The stage that it answers with."""
-        return self.stage if self.stage.answers else self.stage.oracle(self._request.oracle)
+        return self.stage if self.stage.answers else self.stage.oracle(self.request.oracle)
 
-    def _regions_of(self, games: Sequence[Game]) -> SceneRegions:
-        scenes = [game.scene for game in games]
-        return self._regions or self.stage.regions(scenes, self._source, self._origin)
+    def on_scenes(self, scenes: Sequence[Scene], origin: Path, one_shape: bool = False) -> "Agent":
+        """Returns this agent for many moves on these scenes, whose regions it then finds once.
+
+        With `one_shape`, every input is padded to the longest, so that only first moves compile.
+        """
+        bound = copy.copy(self)
+        bound._scenes, bound._origin, bound._one_shape = scenes, origin, one_shape
+        bound._regions, bound._policies = {}, {}
+        return bound
+
+    def _policy(self, games: int) -> tuple[Policy, dict[str, Any]]:
+        if (size := padded_length(len(self._scenes) or games, 1)) not in self._policies:
+            sized = functools.partial(self._predictor, games=size)
+            self._policies[size] = self.stage.policy(self.request, sized)
+        return self._policies[size]
+
+    def _predictor(self, stage: Any, games: int) -> Predictor:
+        if stage.folder not in self._loaded:
+            self._loaded[stage.folder] = stage.predictor(self.request.batch_size)
+        if not self._one_shape:
+            return self._loaded[stage.folder].for_at_most(games)
+        regions = self._regions_of(stage, ())
+        most = max(regions.candidates.counts.max(), regions.detections.counts.max())
+        tokens = (1 if stage.answers else self.max_turns) * (stage.model.max_question_tokens + 1)
+        longest = int(sequence_length(most, tokens))
+        return dataclasses.replace(self._loaded[stage.folder], batch_size=1, shortest=longest)
+
+    def _regions_of(self, stage: Any, games: Sequence[Game]) -> SceneRegions:
+        if not self._scenes:
+            return stage.regions([game.scene for game in games], self._source(stage), self._origin)
+        if stage.folder not in self._regions:
+            self._regions[stage.folder] = stage.regions(
+                self._scenes, self._source(stage), self._origin
+            )
+        return self._regions[stage.folder]
 
     def _encoded(self, games: Sequence[Game]) -> VlpGames:
-        return VlpGames(games, self._regions_of(games), self.stage.run.tokenizer, self.stage.model)
-
-    def _load(self, stage: Any) -> Predictor:
-        predictor = stage.predictor(self._request.batch_size)
-        if not self._regions:
-            return predictor
-        regions = max(self._regions.candidates.counts.max(), self._regions.detections.counts.max())
-        turns = 1 if stage.answers else self.stage.config.max_turns
-        longest = sequence_length(regions, turns * (self.stage.model.max_question_tokens + 1))
-        return dataclasses.replace(predictor, shortest=int(longest))
+        stage = self.stage
+        return VlpGames(games, self._regions_of(stage, games), stage.run.tokenizer, stage.model)
 
     def _require(self, able: bool, action: str) -> None:
         if not able:
             raise UsageError(f"the {self.stage.config.task} in {self.stage.folder} cannot {action}")
 
 
-def load(run: str | Path, data: str | Path | None = None) -> Agent:
-    """The agent in a run folder. `data` is its prepared dataset, if that has features and moved."""
-    request = Request(play=True, data=location(data) if data else None, batch_size=1)
-    return Agent(open_stage(location(run)), request)
+def _is_list(given: Any) -> bool:
+    return isinstance(given, list | tuple)
 
 
-def _parsed(game: Record, with_target: bool = False) -> Game:
-    if isinstance(game, Game):
-        return game
-    scene = parse_scene(game)
-    return Game("", scene, parse_target(game, scene) if with_target else 0, parse_turns(game))
+def _like(games: Games, results: list[Any]) -> Any:
+    return results if _is_list(games) else results[0]
+
+
+def _parsed(games: Any, with_target: bool = False) -> list[Game]:
+    parsed = []
+    for number, game in enumerate(games if _is_list(games) else [games]):
+        try:
+            parsed.append(game if isinstance(game, Game) else _game(game, with_target))
+        except RecordError as error:
+            raise UsageError(f"game {number}: {error}" if _is_list(games) else error) from None
+    return parsed
+
+
+def _game(record: Any, with_target: bool) -> Game:
+    scene = parse_scene(record)
+    target = parse_target(record, scene) if with_target else 0
+    return Game(
+        str(record.get("id", record.get("dialogue_id", ""))), scene, target, parse_turns(record)
+    )

@@ -9,11 +9,12 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.lifecycle.assumed import LONG, TYPICAL, assumed_run, assumed_steps
+from guesswhat_jax.lifecycle.planning import resolve_without_data
 from guesswhat_jax.lifecycle.starting import build_learner, new_run
 from guesswhat_jax.plugins import STAGES
 from guesswhat_jax.settings.experiment import checked_stages
-from guesswhat_jax.settings.stage import checked_copy
-from guesswhat_jax.stages.stage import Stage, open_stage
+from guesswhat_jax.settings.stage import COMMON, checked_copy
+from guesswhat_jax.stages.stage import Stage
 from guesswhat_jax.training.step import Learner
 from guesswhat_jax.training.work import activation_bytes, step_flops
 from input_pipeline.dataset import Dataset
@@ -43,8 +44,10 @@ def plan(config: ConfigDict, devices: int | None, earlier: ConfigDict | None = N
         config.train.precision = "bfloat16"
     if config.data:
         return new_run(config, Dataset(location(config.data)), Path())
-    origin = open_stage(location(config.init.run)).run if config.init.run and not earlier else None
-    STAGES.find(config.task).resolve(config, origin.config if origin else earlier)
+    origin = resolve_without_data(config, earlier)
+    if earlier and config.assumed.words == COMMON["assumed.words"].default:
+        config.assumed.words = earlier.assumed.words
+    STAGES.find(config.task).assume(config)
     return assumed_run(config, origin)
 
 

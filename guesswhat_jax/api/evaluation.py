@@ -1,55 +1,90 @@
 """Evaluates a run, and writes its scores with the protocol that gave them."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from guesswhat_jax.api.request import Request
-from guesswhat_jax.errors import UsageError
+from guesswhat_jax.errors import UsageError, callers_mistakes
 from guesswhat_jax.lifecycle import training_images
-from guesswhat_jax.scoring import evaluation_files as written
+from guesswhat_jax.scoring import evaluation_files
 from guesswhat_jax.scoring.caveats import KEPT_ROUND_0, overlap_with_training
+from guesswhat_jax.scoring.evaluation_files import PLAYED, evaluation_outputs
+from guesswhat_jax.scoring.scored import Scored
 from guesswhat_jax.stages.stage import Stage, open_stage
 from guesswhat_jax.training.hosts import on_first_host
-from input_pipeline.locations import resolved
+from input_pipeline.locations import AnyPath, location, resolved
 
 logger = logging.getLogger(__name__)
 
 
+@callers_mistakes()
 def evaluate(
-    workdir: Path, out: Path, request: Request, stamp: str | None = None
+    workdir: AnyPath, out: AnyPath | None = None, request: Request | None = None, **flags: Any
 ) -> dict[str, Any]:
-    """Returns what it writes to `metrics.json`. An experiment finds it again by its `stamp`."""
-    stage = open_stage(workdir)
-    _check(stage, request, out)
-    source = request.games.name if request.games else f"the {request.chosen_split} split"
-    logger.info("%s, %s on %s", workdir.name, "playing" if request.play else "evaluating", source)
-    scored, run = stage.evaluate(request), stage.run
-    protocol = dict(scored.protocol)
-    if scored.games:
-        protocol["seen_in_training"] = training_images.overlap(stage, scored.games, request.data)
-    protocol |= {"regions": run.record["regions"], "run": run.identity, "seed": request.seed}
-    if stage.spiel_round is not None:
-        protocol["spiel_round"] = stage.spiel_round
-    metrics = {"task": stage.config.task} | scored.metrics | {"protocol": protocol}
-    spare = [written.PLAYED] if _reads(request, out / written.PLAYED) else []
-    contents = written.file_contents(metrics, scored)
-    on_first_host(written.evaluation_outputs(out).replace)(contents, stamp, spare)
-    caveats = [*[KEPT_ROUND_0] * (stage.spiel_round == 0), *overlap_with_training(protocol)]
-    for caveat in caveats if not stamp else ():  # An experiment says them at its end.
-        logger.warning("%s: %s", workdir.name, caveat)
+    """Scores the run in `workdir`, and returns its metrics. With `out`, it writes them there.
+
+    The flags of `guesswhat eval` are given as keywords, such as `play=True`, or as a `Request`.
+    """
+    if not isinstance(request, Request | None):
+        raise UsageError(
+            f"{request!r} is no Request: give flags as keywords, such as split='valid'"
+        )
+    asked, stage = (request or Request()).changed(**flags), open_stage(location(workdir))
+    metrics = evaluate_stage(stage, None if out is None else location(out), asked)
+    supervised = [KEPT_ROUND_0] * (stage.spiel_round == 0)
+    for said in (*supervised, *overlap_with_training(metrics["protocol"])):
+        logger.warning("%s: %s", stage.folder.name, said)
     return metrics
 
 
-def _check(stage: Stage, request: Request, out: Path) -> None:
+def evaluate_stage(
+    stage: Stage, out: Path | None, request: Request, stamp: str | None = None
+) -> dict[str, Any]:
+    """Evaluates an opened run. An experiment finds the result again by its `stamp`."""
     if request.play and not stage.asks:
         raise UsageError(f"{stage.folder} asks no questions: --play takes a Questioner's run")
-    names = written.file_names(request.play, stage.more_outputs)
+    if out:
+        check_out(out, request, stage.more_outputs)
+    source = request.games.name if request.games else f"the {request.chosen_split} split"
+    doing = "playing" if request.play else "evaluating"
+    logger.info("%s, %s on %s", stage.folder.name, doing, source)
+    scored = stage.evaluate(request)
+    protocol = dict(scored.protocol) | protocol_of(stage, scored, request)
+    metrics = {"task": stage.config.task} | scored.metrics | {"protocol": protocol}
+    if out:
+        write_evaluation(out, metrics, scored, request, stamp)
+    return metrics
+
+
+def protocol_of(stage: Stage, scored: Scored, request: Request) -> dict[str, Any]:
+    """Returns what every protocol says of the run that was scored."""
+    protocol: dict[str, Any] = {}
+    if scored.games:
+        protocol["seen_in_training"] = training_images.overlap(stage, scored.games, request.data)
+    protocol |= {"regions": stage.run.record["regions"], "run": stage.run.identity}
+    rounds = {} if stage.spiel_round is None else {"spiel_round": stage.spiel_round}
+    return protocol | {"seed": request.seed} | rounds
+
+
+def check_out(out: Path, request: Request, more_outputs: Sequence[str] = ()) -> None:
+    """Refuses a folder in which an evaluation would overwrite something that is not its own."""
+    names = evaluation_files.file_names(request.play, more_outputs)
     if any(_reads(request, out / name) for name in names):
         raise UsageError(f"--out {out} would overwrite {request.games}")
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file, not a folder")
-    written.evaluation_outputs(out).require_free(names)
+    evaluation_outputs(out).require_free(names)
+
+
+@on_first_host
+def write_evaluation(
+    out: Path, metrics: dict[str, Any], scored: Scored, request: Request, stamp: str | None = None
+) -> None:
+    """Replaces the evaluation in `out`, but for played games that this one has read."""
+    spare = [PLAYED] if _reads(request, out / PLAYED) else []
+    evaluation_outputs(out).replace(evaluation_files.file_contents(metrics, scored), stamp, spare)
 
 
 def _reads(request: Request, path: Path) -> bool:

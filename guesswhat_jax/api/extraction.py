@@ -114,6 +114,7 @@ def _encoder(
 
 @functools.partial(jax.jit, static_argnums=0)
 def resnet_features(config: ResNetConfig, params: Params, pixels: jax.Array) -> jax.Array:
+    """Returns the pooled features of a batch of crops."""
     return bind(config, params)(pixels)
 
 

@@ -29,9 +29,10 @@ def generate(
     images_with: str | None = None,
     keep_crowds: bool = False,
 ) -> dict[str, Any]:
-    """With a folder of `images`, colours are read from their pixels.
+    """Writes scripted games for a COCO instances file, and returns their counts.
 
-    `images_with` keeps the images in which "none", "some" or "only" `unseen` categories occur.
+    With a folder of `images`, colours are read from their pixels. `images_with` keeps the images in
+    which "none", "some" or "only" `unseen` categories occur.
     """
     if games_per_image < 1:
         raise UsageError("--games_per_image must be at least 1")

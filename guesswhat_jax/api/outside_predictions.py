@@ -24,6 +24,7 @@ def score_predictions(
     successful: bool = False,
     most_turns: int | None = None,
 ) -> dict[str, Any]:
+    """Returns the metrics of a file of predictions, as `guesswhat score` prints them."""
     kind = file_kind(gold)
     if kind == "tdiuc_annotations" and not successful and most_turns is None:
         return _score_answers(gold, predictions, answer_key)

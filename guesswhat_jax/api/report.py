@@ -1,23 +1,43 @@
 """Writes the report on some runs."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from guesswhat_jax.api.evaluation import evaluate
 from guesswhat_jax.api.request import Request
-from guesswhat_jax.errors import UsageError
+from guesswhat_jax.errors import UsageError, callers_mistakes
 from guesswhat_jax.report.contents import assemble_report
 from guesswhat_jax.report.document import folder_beside, report_outputs
 from guesswhat_jax.report.results import Results
 from guesswhat_jax.report.sources import Evaluation, Study, open_runs, stored_evaluations
 from guesswhat_jax.runs.run import ORACLE
 from guesswhat_jax.stages.stage import Stage
+from input_pipeline.locations import AnyPath, local, location
+
+Paths = AnyPath | Iterable[AnyPath]
 
 
+@callers_mistakes()
 def write_report(
-    runs: Sequence[Path], out: Path, evaluations: Sequence[Path] = (), images: Path | None = None
+    runs: Paths, out: AnyPath, evaluations: Paths = (), images: AnyPath | None = None
 ) -> dict[str, str]:
+    """Writes one HTML file on some runs or experiments, and returns where it and its tables are.
+
+    `evaluations` are folders that `evaluate` wrote for them, and `images` one of photographs.
+    """
+    if not (folders := _each(runs)):
+        raise UsageError("name at least one run to report on")
+    return _write(folders, location(out), _each(evaluations), local(images) if images else None)
+
+
+def _each(paths: Any) -> list[Path]:
+    several = isinstance(paths, Iterable) and not isinstance(paths, str)
+    return list(map(location, paths if several else [paths]))
+
+
+def _write(runs: list[Path], out: Path, evaluations: list[Path], images: Path | None) -> dict:
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise UsageError(f"--out {out} must be a file whose name ends in .html")
     if images and not images.is_dir():

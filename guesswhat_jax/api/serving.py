@@ -37,7 +37,7 @@ def open_server(
     keep_crowds: bool = False,
     **settings: Any,
 ) -> Any:
-    """Listening, and warm, but not yet running. `settings` are fields of `Request`."""
+    """Returns a server that listens but does not run yet. `settings` are fields of `Request`."""
     stage = open_stage(workdir)
     if not stage.asks:
         raise UsageError(f"{workdir} asks no questions: serve takes a Questioner's run")
@@ -46,9 +46,10 @@ def open_server(
     _check_record(out)
     if settings.get("answer_model") or (workdir / ANSWER_MODEL).exists():
         settings["policy"] = settings.get("policy") or "information_gain"
-    request = Request(play=True, batch_size=1, **settings)
+    request = Request(play=True, **settings)
     offered = _scenes(stage.run, request, scenes, keep_crowds)
-    album, agent = Album(images, offered), Agent(stage, request, offered, scenes or workdir)
+    album = Album(images, offered)
+    agent = Agent(stage, request).on_scenes(offered, scenes or workdir, one_shape=True)
     hosts = _LOOPBACK if address in _LOOPBACK else None
     app = play_page(GameRoom(agent, offered, album, out), hosts)
     try:

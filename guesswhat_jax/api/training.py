@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from guesswhat_jax.api.settings import load_config
 from guesswhat_jax.batches.training_data import Scores, TrainingData
-from guesswhat_jax.errors import UsageError
+from guesswhat_jax.errors import UsageError, callers_mistakes
 from guesswhat_jax.lifecycle.resuming import record_changes, require_not_past, resumed, steps_of
 from guesswhat_jax.lifecycle.starting import build_learner, has_started, new_run, run_id, write_run
 from guesswhat_jax.lifecycle.starting_weights import check_starting_weights, starting_params
@@ -25,15 +26,23 @@ from guesswhat_jax.training.hosts import on_first_host
 from guesswhat_jax.training.log import in_words
 from guesswhat_jax.training.schedule import Progress, Schedule
 from input_pipeline.dataset import Dataset
-from input_pipeline.locations import location
+from input_pipeline.locations import AnyPath, location
 from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
 
 
-def train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
-    """Starts or resumes the run in `workdir`. Returns what it writes to `summary.json`."""
-    config = checked_copy(config)
+@callers_mistakes()
+def train(config: ConfigDict | AnyPath, workdir: AnyPath) -> dict[str, Any]:
+    """Starts or resumes the run in `workdir`, and returns what it writes to `summary.json`.
+
+    `config` is a stage's config, or any name that `load_config` takes.
+    """
+    settings = checked_copy(config if isinstance(config, ConfigDict) else load_config(config))
+    return _train(settings, location(workdir))
+
+
+def _train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     if not config.data:
         raise UsageError("give a prepared dataset: --config.data=DATA")
     dataset = Dataset(location(config.data))

@@ -17,12 +17,12 @@ _SAME_OBJECT = 0.5  # The overlap above which two detections are taken for one o
 
 
 def image_of(scene: Scene, run: Run) -> ImageName:
-    """A run of format 1 went by ids alone, and its stored rounds depend on that."""
+    """Returns a scene's image. A run of format 1 went by ids alone, and its rounds rely on that."""
     return ImageName(scene.listed_id) if run.has_format_1 else scene.image
 
 
 def playable_scenes(run: Run, dataset: Dataset) -> tuple[list[Scene], dict[str, int]]:
-    """Each image once, and never a validation or test image. With counts of what they are."""
+    """Returns each image once, and never a validation or test image, with counts of their kinds."""
 
     def images(*splits: str) -> ImageIndex:
         games = (game for split in splits for game in dataset.games(split))

@@ -73,6 +73,7 @@ class VlpGames:
         return [dataclasses.replace(game, turns=its_turns) for game, its_turns in spoken]
 
     def text_counts(self) -> dict[str, int]:
+        """Returns how much of the text and of the labels the model could not read."""
         dialogues = self.dialogues
         return {
             "questions_cut_to_the_token_limit": dialogues.cut_questions,
@@ -85,7 +86,7 @@ class VlpGames:
         }
 
     def answering(self) -> Examples:
-        """One example per question."""
+        """Returns one example for each question."""
         dialogues, games = self.dialogues, self.dialogues.turns.owners()
 
         def gather(rows: np.ndarray, width: int) -> AnswerBatch:
@@ -98,6 +99,7 @@ class VlpGames:
         return Examples(sequence_length(regions, dialogues.question_tokens), regions, gather)
 
     def guessing(self) -> Examples:
+        """Returns one example for each game, with its whole dialogue and its target."""
         return guessing(
             self.candidates, self.rows, self.targets, self.dialogues, self.model.max_turns
         )
@@ -115,7 +117,7 @@ class VlpGames:
         )
 
     def asked_tokens(self) -> np.ndarray:
-        """How many tokens each example of `asking` predicts, the closing [SEP] included."""
+        """Returns how many tokens each example of `asking` predicts, with the closing [SEP]."""
         closed = np.minimum(self.dialogues.question_tokens + 1, self.model.max_question_tokens)
         return np.append(closed, 1)[self._asked_questions()]
 
@@ -125,7 +127,7 @@ class VlpGames:
         return np.where(turns == ragged.counts[games], ragged.total, ragged.starts[games] + turns)
 
     def asking(self, generator_loss: str = "all_positions") -> Examples:
-        """One example per turn, and a [STOP] after each dialogue that is finished and uncut."""
+        """Returns an example for each turn, and a [STOP] after each finished, uncut dialogue."""
         dialogues, (games, turns) = self.dialogues, self.asked
         stop = np.full((1, self.model.max_question_tokens), ABSENT, np.int32)
         stop[0, 0] = self.model.tokens.stop
@@ -148,7 +150,7 @@ class VlpGames:
 def guessing(
     candidates: Regions, scenes: np.ndarray, targets: np.ndarray, dialogues: Dialogues, limit: int
 ) -> Examples:
-    """One example per game. A dialogue longer than `limit` keeps its first turns."""
+    """Returns one example for each game. A dialogue longer than `limit` keeps its first turns."""
     turns = np.minimum(dialogues.turns.counts, limit)
 
     def gather(rows: np.ndarray, width: int) -> DialogueBatch:

@@ -9,7 +9,7 @@ from input_pipeline.text.wordpiece import WordPiece
 
 
 def new_wordpiece(config: ConfigDict, checkpoint: str, dataset: Dataset) -> WordPiece:
-    """The one that the config names, or else the checkpoint's, or else one trained on the data."""
+    """Returns the config's vocabulary, or else the checkpoint's, or one trained on the data."""
     if not (config.tokenizer or checkpoint):
         return WordPiece.trained(dataset.questions("train"), config.vocabulary_size)
     tokenizer = WordPiece.pretrained(config.tokenizer or checkpoint)

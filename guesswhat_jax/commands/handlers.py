@@ -36,15 +36,28 @@ run_score = _later("api.outside_predictions:score_predictions")
 run_report = _later("api.report:write_report")
 
 
+def run_sweep(config: str, overrides: list[str], rows: list[list[str]], **flags: Any) -> str:
+    """Returns the sweep's table."""
+    settings = _later("api.settings:load_config")(config, overrides)
+    return _later("experiments.sweep:sweep")(settings, rows, **flags)["table"]
+
+
+def run_configs(config: str | None, overrides: list[str]) -> Any:
+    """Returns the list of configs, or one config resolved."""
+    if config is None:
+        return _later("api.settings:list_configs")()
+    settings = _later("api.settings:load_config")(config, overrides)
+    return _later("lifecycle.planning:resolved_config")(settings)
+
+
 def run_serve(**flags: Any) -> None:
+    """Serves until it is interrupted."""
     _later("api.serving:open_server")(**flags).run()
 
 
-def run_eval(workdir: Path, out: Path, **flags: Any) -> Any:
-    from guesswhat_jax.api.evaluation import evaluate
-    from guesswhat_jax.api.request import Request
-
-    return _headlines(evaluate(workdir, out, Request(**flags)))
+def run_eval(**flags: Any) -> Any:
+    """Returns the main metrics."""
+    return _headlines(_later("api.evaluation:evaluate")(**flags))
 
 
 def _headlines(metrics: dict[str, Any]) -> dict[str, Any]:
@@ -65,6 +78,7 @@ def run_prepare(
     only_images_of: list[Path] | None,
     **game_files: Path,
 ) -> Any:
+    """Returns the new dataset's manifest, with its labels counted."""
     from input_pipeline.features.formats.opening import open_features
     from input_pipeline.features.trimming import Trimming
     from input_pipeline.prepare import prepare

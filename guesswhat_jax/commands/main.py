@@ -14,11 +14,13 @@ from guesswhat_jax.commands import handlers
 from guesswhat_jax.commands.allocator import reuse_freed_memory
 from guesswhat_jax.commands.parser import parse
 from guesswhat_jax.errors import DivergedError, StoppedError, UsageError
+from guesswhat_jax.plugins import import_outside
 from input_pipeline.errors import InputError
 from input_pipeline.locations import bucket_errors, cache_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command that the arguments name, and returns the exit status."""
     flags = vars(parse(sys.argv[1:] if arguments is None else arguments))
     handler = getattr(handlers, f"run_{flags.pop('command')}")
     reuse_freed_memory()
@@ -27,14 +29,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
     place = [flags.pop(name, None) for name in ("coordinator", "hosts", "host")]
-    command = functools.partial(handler, **{k: v for k, v in flags.items() if k != "cluster"})
-    if flags.get("cluster") or place[0]:
+    trusted, cluster = flags.pop("trust", []), flags.pop("cluster", False)
+    command = functools.partial(_after_importing, trusted, handler, flags)
+    if cluster or place[0]:
         return _run_on_hosts(command, *place)
     # A resumed run then compiles nothing. Several hosts get no default, since only the first
     # writes the cache, and it would run ahead of the others until they timed out.
     if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
     return _run(command)
+
+
+def _after_importing(trusted: list[str], handler: Callable[..., Any], flags: dict[str, Any]) -> Any:
+    for module in trusted:
+        import_outside(module)
+    return handler(**flags)
 
 
 def _run(command: Callable[[], Any]) -> int:

@@ -1,42 +1,60 @@
 """The flags of every command."""
 
 import argparse
+import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from guesswhat_jax import __version__
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.plugins import POLICIES
-from input_pipeline.locations import location
+from input_pipeline.locations import local, location
 from input_pipeline.records import SPLITS
 from input_pipeline.scripted.phrasing import PHRASINGS
 
-_OVERRIDE = "--config."
-_FILES: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "default": []}
+_DOTTED = re.compile(r"--(no)?(config|policy)\.([^=]*)(?:=(.*))?", re.DOTALL)
+_SWITCH = ("<off>", "<on>")  # Which only a setting that is true or false takes.
+_CONFIG = "a name that `guesswhat configs` lists, FILE.py[:VARIANT], or a stage's import path"
+_FILES: dict[str, Any] = {"type": local, "nargs": "+", "action": "extend", "default": []}
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Returns the command and its flags, or exits with a message."""
     parser = argparse.ArgumentParser("guesswhat", description="GuessWhat?! agents in JAX.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_flags) in _COMMANDS.items():
         add_flags(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
 
-    overrides = [argument for argument in arguments if argument.startswith(_OVERRIDE)]
-    for override in overrides:
-        if "=" not in override:
-            parser.error(f"write {override}=VALUE")
-    flags = parser.parse_args([argument for argument in arguments if argument not in overrides])
+    plain, dotted = _dotted_flags(arguments)
+    flags = parser.parse_args(plain)
     if "config" in flags:
-        flags.overrides = [override.removeprefix(_OVERRIDE) for override in overrides]
-    elif overrides:
-        parser.error(f"{flags.command} takes no config")
+        flags.overrides = [f"{key}={value}" for key, value in dotted.pop("config", [])]
+    if "policy" in flags:
+        flags.policy_settings = dict(dotted.pop("policy", []))
+    for name in dotted:
+        parser.error(f"{flags.command} takes no {name}")
     if "cluster" in flags:
         _check_hosts(parser, flags)
     if "dry_run" in flags and not flags.dry_run and (flags.devices or not flags.workdir):
         parser.error("give --workdir, or --dry_run with or without --devices")
     return flags
+
+
+def _dotted_flags(arguments: Sequence[str]) -> tuple[list[str], dict[str, list[tuple[str, str]]]]:
+    """Takes out `--config.KEY=VALUE` and `--config.KEY VALUE`, and for a switch `--config.KEY` and
+    `--noconfig.KEY`. A policy's settings are written in the same ways."""
+    plain, dotted, rest = [], dict[str, list[tuple[str, str]]](), list(arguments)
+    while rest:
+        if not (match := _DOTTED.fullmatch(argument := rest.pop(0))) or (match[1] and match[4]):
+            plain.append(argument)
+            continue
+        off, name, key, value = match.groups()
+        if value is None:
+            follows = not off and rest and not rest[0].startswith("--")
+            value = rest.pop(0) if follows else _SWITCH[not off]
+        dotted.setdefault(name, []).append((key, value))
+    return plain, dotted
 
 
 def _check_hosts(parser: argparse.ArgumentParser, flags: argparse.Namespace) -> None:
@@ -51,9 +69,15 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _config(parser: argparse.ArgumentParser, examples: str) -> None:
-    parser.add_argument("--config", required=True, help=f"{examples} or a Python file")
+def _config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", required=True, help=_CONFIG)
     parser.epilog = "Change any setting with --config.KEY=VALUE."
+    _trust(parser)
+
+
+def _trust(parser: argparse.ArgumentParser) -> None:
+    meaning = "import this module of yours, so that runs which name its classes can be opened"
+    parser.add_argument("--trust", action="append", default=[], metavar="MODULE", help=meaning)
 
 
 def _hosts(parser: argparse.ArgumentParser) -> None:
@@ -70,17 +94,32 @@ def _dry_run(parser: argparse.ArgumentParser) -> None:
 
 
 def _experiment(parser: argparse.ArgumentParser) -> None:
-    _config(parser, "quickstart, scenes_small, {spiel,ensembles}_{paper,pod}")
+    _config(parser)
     parser.add_argument("--workdir", type=location, help="for data, runs and results")
     _dry_run(parser)
     _hosts(parser)
 
 
 def _train(parser: argparse.ArgumentParser) -> None:
-    _config(parser, "oracle, questioner, spiel, vqa, probe, vlstm_guesser, lxmert_guesser")
+    _config(parser)
     parser.add_argument("--workdir", type=location, help="the run folder; an existing run resumes")
     _dry_run(parser)
     _hosts(parser)
+
+
+def _sweep(parser: argparse.ArgumentParser) -> None:
+    _config(parser)
+    add = parser.add_argument
+    add("--workdir", type=location, required=True, help="for the runs and their table")
+    rows: dict[str, Any] = {"nargs": "*", "action": "append", "required": True, "dest": "rows"}
+    add("--row", **rows, metavar="KEY=VALUE", help="the overrides of one row; give it for each")
+    add("--seeds", type=_positive, default=1, help="runs for each row (default: %(default)s)")
+    _hosts(parser)
+
+
+def _configs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", nargs="?", help=f"to print with its overrides: {_CONFIG}")
+    _trust(parser)
 
 
 def _eval(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +130,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--games", type=location, help="a games file to score instead, whole")
     add("--data", type=location, help="a prepared dataset, if not where the run left it")
     add("--all_statuses", action="store_true", help="also failed, incomplete and long dialogues")
-    add("--labels", type=Path, help="a VQA run's TDIUC or a probe's attributes, if they moved")
+    add("--labels", type=local, help="a VQA run's TDIUC or a probe's attributes, if they moved")
     add("--sample", type=int, help="score a seeded sample of this many games")
     add("--seed", type=int, default=Request.seed)
     add("--batch_size", type=int)
@@ -101,17 +140,18 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--max_turns", type=int, help="the most questions in a game (default: the run's)")
     add("--guesser", type=location, help="any guesser's run, to make the final guess")
     _policy(add, default="greedy")
+    _trust(parser)
     _hosts(parser)
 
 
 def _policy(add: Callable[..., Any], default: str) -> None:
-    shown = "(default: %(default)s)"
-    add("--oracle", type=location, help="an Oracle's run (default: the Questioner's own)")
-    add("--policy", help=f"one of {', '.join(POLICIES.built_in)} (default: {default})")
-    add("--top_p", type=float, default=Request.top_p, help=f"for sampling {shown}")
+    names = f"{', '.join(POLICIES.built_in)}, or an import path with any --policy.KEY=VALUE"
+    add("--oracle", type=location, help="any Oracle's run (default: the Questioner's own)")
+    add("--policy", help=f"how questions are chosen: {names} (default: {default})")
+    add("--top_p", type=float, help="for sampling (default: 0.9)")
     add("--answer_model", type=location, help="for information_gain, if not the run's own:")
-    add("--drafts", type=int, default=Request.drafts, help=f"questions that it weighs {shown},")
-    add("--confidence", type=float, default=Request.confidence, help=f"and when it stops {shown}")
+    add("--drafts", type=int, help="questions that it weighs (default: 8),")
+    add("--confidence", type=float, help="and when it stops (default: 0.99)")
 
 
 def _crowds(parser: argparse.ArgumentParser) -> None:
@@ -120,15 +160,15 @@ def _crowds(parser: argparse.ArgumentParser) -> None:
 
 def _inspect(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "path", metavar="file", type=Path, help="games, COCO instances, features or a dataset"
+        "path", metavar="file", type=local, help="games, COCO instances, features or a dataset"
     )
 
 
 def _generate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--scenes", type=Path, required=True, help="a COCO instances file")
-    add("--out", type=Path, required=True, help="the games file; gzipped if it ends in .gz")
-    add("--images", type=Path, help="a folder of its photographs, to ask about colours")
+    add("--scenes", type=local, required=True, help="a COCO instances file")
+    add("--out", type=local, required=True, help="the games file; gzipped if it ends in .gz")
+    add("--images", type=local, help="a folder of its photographs, to ask about colours")
     add("--games_per_image", type=int, default=2, help="(default: %(default)s)")
     add("--seed", type=int, default=0)
     add("--phrasings", choices=PHRASINGS, default="all", help="train and held_out share none")
@@ -140,7 +180,7 @@ def _generate(parser: argparse.ArgumentParser) -> None:
 def _prepare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     for split in SPLITS:
-        add(f"--{split}", type=Path, required=True, help="a games file")
+        add(f"--{split}", type=local, required=True, help="a games file")
     add("--out", type=location, required=True, help="the new dataset's folder")
     add("--features", **_FILES, help="TSV, h5 or npz files, or folders of them")
     add("--candidate_features", **_FILES, help="features of the gold boxes, if there are any")
@@ -148,7 +188,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     add("--max_regions", type=_positive, help="keep only this many detections of each image")
     add(
         "--only_images_of",
-        type=Path,
+        type=local,
         nargs="*",
         metavar="PATH",
         help="keep only the images of the three splits, and of any games files, COCO instances "
@@ -159,8 +199,8 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
 def _extract(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--scenes", **_FILES, required=True, help="games, COCO instances or detection results")
-    add("--images", type=Path, required=True, help="the folder of photographs")
-    add("--out", type=Path, required=True, help="the features' folder; an unfinished one resumes")
+    add("--images", type=local, required=True, help="the folder of photographs")
+    add("--out", type=local, required=True, help="the features' folder; an unfinished one resumes")
     add("--model", default="microsoft/resnet-152", help="hub name or folder (default: %(default)s)")
     add("--crop_size", type=int, default=224, help="in pixels (default: %(default)s)")
     _crowds(parser)
@@ -168,9 +208,9 @@ def _extract(parser: argparse.ArgumentParser) -> None:
 
 def _score(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--gold", type=Path, required=True, help="TDIUC annotations, or games")
-    add("--predictions", type=Path, required=True, help="a JSON list, or JSON lines")
-    add("--answer_key", type=Path, help="TDIUC's, to score as its official script does")
+    add("--gold", type=local, required=True, help="TDIUC annotations, or games")
+    add("--predictions", type=local, required=True, help="a JSON list, or JSON lines")
+    add("--answer_key", type=local, help="TDIUC's, to score as its official script does")
     add("--successful", action="store_true", help="of the games, only the successful ones")
     add("--most_turns", type=int, help="of the games, only those with at most this many turns")
 
@@ -180,25 +220,29 @@ def _report(parser: argparse.ArgumentParser) -> None:
     add("runs", type=location, nargs="+", metavar="RUN", help="run or experiment folders")
     add("--out", type=location, required=True, help="the HTML file")
     add("--evaluations", **_FILES, help="folders that `eval` wrote for these runs")
-    add("--images", type=Path, help="a folder of the scenes' photographs")
+    add("--images", type=local, help="a folder of the scenes' photographs")
+    _trust(parser)
 
 
 def _serve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--workdir", type=location, required=True, help="a Questioner's run")
-    add("--scenes", type=Path, help="games or COCO instances (default: the run's test scenes)")
-    add("--images", type=Path, help="a folder of the scenes' photographs")
+    add("--scenes", type=local, help="games or COCO instances (default: the run's test scenes)")
+    add("--images", type=local, help="a folder of the scenes' photographs")
     add("--data", type=location, help="a prepared dataset, if not where the run left it")
-    add("--out", type=Path, default="human_games.jsonl", help="for the games (%(default)s)")
+    add("--out", type=local, default="human_games.jsonl", help="for the games (%(default)s)")
     add("--address", default="127.0.0.1", help="to listen on (default: %(default)s)")
     add("--port", type=int, default=8000, help="(default: %(default)s)")
     _crowds(parser)
     _policy(add, default="information_gain if the run has an answer model, or else greedy")
+    _trust(parser)
 
 
 _COMMANDS = {
     "experiment": ("Run a whole study, stage by stage.", _experiment),
     "train": ("Train one stage.", _train),
+    "sweep": ("Train one stage under several settings and seeds, and compare them.", _sweep),
+    "configs": ("List the shipped configs, or print one with all its settings.", _configs),
     "eval": ("Score a run on dialogues, or let it play.", _eval),
     "inspect": ("Check a file and say what it holds.", _inspect),
     "generate": ("Write scripted games for COCO-style scenes.", _generate),

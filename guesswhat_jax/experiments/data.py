@@ -12,7 +12,7 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.runs.outputs import json_with
 from guesswhat_jax.training.hosts import on_first_host
 from input_pipeline.dataset import MANIFEST, Dataset
-from input_pipeline.locations import is_remote, location, remove_folder
+from input_pipeline.locations import is_remote, local, location, remove_folder
 from input_pipeline.prepare import prepare
 from input_pipeline.readers.coco import read_instances
 from input_pipeline.records import SPLITS
@@ -124,7 +124,7 @@ def _written(workdir: Path) -> dict[str, object]:
 def _find_scenes(folder: str) -> dict[str, Path]:
     if not folder:
         raise UsageError("give a folder of COCO instances files: --config.scenes=DIR")
-    return {s: files.plain_or_gzipped(Path(folder, f"instances_{s}.json")) for s in SPLITS}
+    return {s: files.plain_or_gzipped(local(folder) / f"instances_{s}.json") for s in SPLITS}
 
 
 def _write_built_in(config: ConfigDict, scenes: dict[str, Path]) -> None:

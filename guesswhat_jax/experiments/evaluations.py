@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from guesswhat_jax.api.evaluation import evaluate
+from guesswhat_jax.api.evaluation import evaluate_stage
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.experiments.data import HELD_OUT
+from guesswhat_jax.plugins import POLICIES, STAGES
 from guesswhat_jax.scoring.evaluation_files import METRICS, evaluation_outputs, is_an_experiments
 from guesswhat_jax.stages.stage import Stage
 from guesswhat_jax.training.hosts import anyone, on_first_host
@@ -32,6 +34,10 @@ def planned_evaluations(
         for kind in stage.evaluations:
             if kind not in offered:
                 raise UsageError(f"{name}.evaluations has {kind!r}, and not one of {(*offered,)}")
+            for request in offered[kind].values():
+                if request.play and not STAGES.find(stage.task).asks:
+                    raise UsageError(f"{name}.evaluations has {kind!r}, but it asks no questions")
+                POLICIES.find(request.policy or "greedy")
             planned |= {(name, title): request for title, request in offered[kind].items()}
     return planned
 
@@ -39,10 +45,12 @@ def planned_evaluations(
 def evaluate_once(stage: Stage, request: Request, out: Path) -> None:
     """Evaluates, unless `out` holds this very evaluation, of these very agents, untouched."""
     games = request.games and [request.games.name, files.checksum(request.games)]
-    asked = dataclasses.asdict(request) | {"games": games}
+    # Other runs count by their identities, and not by their places.
+    paths = {"games": games, "oracle": None, "answer_model": None, "guesser": None}
+    asked = json.dumps(dataclasses.asdict(request) | paths, default=str, sort_keys=True)
     stamp = files.digest([asked, stage.run.identity, stage.depends_on(request)])
     if anyone(not evaluation_outputs(out).are_from(stamp)):
-        evaluate(stage.folder, out, request, stamp)
+        evaluate_stage(stage, out, request, stamp)
 
 
 @on_first_host
@@ -61,7 +69,9 @@ def compguesswhat_files(config: ConfigDict) -> dict[str, Path]:
     """Returns the benchmark's files of games by title, if the config names their folder."""
     folder = config.evaluation.compguesswhat
     names = {title: f"compguesswhat.{part}.jsonl" for title, part in _COMPGUESSWHAT.items()}
-    return {title: files.plain_or_gzipped(Path(folder, n)) for title, n in names.items() if folder}
+    return {
+        title: files.plain_or_gzipped(location(folder) / n) for title, n in names.items() if folder
+    }
 
 
 def _offered(config: ConfigDict, stage: ConfigDict, workdir: Path) -> dict[str, dict[str, Request]]:
@@ -69,7 +79,8 @@ def _offered(config: ConfigDict, stage: ConfigDict, workdir: Path) -> dict[str, 
     sample, games = config.evaluation.sample, enumerate(config.evaluation.games, start=1)
     held_out = {"held_out_phrasings": Request(games=workdir / HELD_OUT, sample=sample)}
     turns = min(_SHORT_GAME, stage.get("max_turns", _SHORT_GAME))
-    return {
+    own = config.evaluation.requests.to_dict()
+    standard = {
         "test": {"test": Request()},
         "held_out_phrasings": {} if config.source == "data" else held_out,
         "files": {f"file_{number}": Request(games=location(path)) for number, path in games},
@@ -84,3 +95,6 @@ def _offered(config: ConfigDict, stage: ConfigDict, workdir: Path) -> dict[str, 
             t: Request(games=p, play=True) for t, p in compguesswhat_files(config).items()
         },
     }
+    for name in own.keys() & standard | {name for name in own if not name.isidentifier()}:
+        raise UsageError(f"evaluation.requests needs another name than {name!r}")
+    return standard | {name: {name: Request().changed(**flags)} for name, flags in own.items()}

@@ -18,6 +18,7 @@ from guesswhat_jax.report.text import describe
 from guesswhat_jax.runs.folder_lock import only_writer
 from guesswhat_jax.runs.outputs import Outputs, json_with
 from guesswhat_jax.scoring.evaluation_files import PLAYED, evaluation_outputs, file_names
+from guesswhat_jax.settings.config import own_copy
 from guesswhat_jax.stages.stage import open_stage
 from guesswhat_jax.training import checkpoints
 from guesswhat_jax.training.hosts import anyone, on_first_host
@@ -34,6 +35,7 @@ REPORT, TABLES = "report.html", "tables.md"
 
 def run_experiment(config: ConfigDict, workdir: Path) -> str:
     """Trains, evaluates and reports all that the config describes. Returns its tables as text."""
+    config = own_copy(config)
     settings = placed_stages(config, workdir)
     controlled = controls(config, settings)
     originals = {name: settings[of] for name, of in controlled.items()}

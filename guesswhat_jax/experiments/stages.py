@@ -65,7 +65,7 @@ def controls(config: ConfigDict, stages: Mapping[str, ConfigDict]) -> dict[str, 
 def check_folders(
     stages: Mapping[str, ConfigDict], controlled: Iterable[str], workdir: Path, dataset: Dataset
 ) -> None:
-    """One error names every folder that cannot go on. A changed earlier stage is no obstacle."""
+    """Names every folder that cannot go on, in one error. A changed earlier stage is no fault."""
     faults = []
     for name in [*stages, *controlled]:
         try:

@@ -33,7 +33,7 @@ _OF_AN_EARLIER_START = ("rounds/[0-9][0-9][0-9][0-9].*", "starting_point.json", 
 
 
 def has_started(folder: Path) -> bool:
-    """Whether there is a run to resume. A folder that cannot take a new one either is refused."""
+    """Tells whether there is a run to resume. Refuses a folder that cannot take a new one."""
     if not runs.is_run(folder):
         if (folder / runs.RECORD).exists():
             Run.open(folder)  # Says what is wrong with its record.
@@ -87,7 +87,9 @@ def new_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Stage:
         Run(folder, config, record, tokenizer).require_same_inputs(origin.run)
     tokenizer, outputs = stage.adapt(config, tokenizer)
     record |= {"vocabulary": tokenizer.fingerprint, "outputs": outputs}
-    return stage(Run(folder, config, record, tokenizer, vectors))
+    started = stage(Run(folder, config, record, tokenizer, vectors))
+    record["outside_code"] = started.outside_code
+    return started
 
 
 def run_id(run: Run) -> str:

@@ -18,7 +18,7 @@ FILE = "training_images.json.gz"
 
 
 def overlap(stage: Stage, games: Sequence[Game], data: Path | None) -> dict[str, int] | None:
-    """How much of `games` the run has learnt from. None if that can no longer be told."""
+    """Counts what the run has learnt from among `games`. Returns None if that cannot be told."""
     try:
         seen = _of_run(stage, data)
     except (UsageError, InputError):

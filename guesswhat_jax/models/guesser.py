@@ -36,6 +36,8 @@ class GuesserConfig:
 
 
 class CandidateEncoder(nnx.Module):
+    """Makes one vector of each candidate, from the parts that the config names."""
+
     def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
         parts, width, dtype = config.candidates, config.part_width, config.dtype
         self.config, self.parts = config, parts
@@ -64,6 +66,8 @@ class CandidateEncoder(nnx.Module):
 
 
 class Guesser(nnx.Module):
+    """Scores each candidate by the dot product of its vector with the dialogue's."""
+
     def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
         self.encoder = config.encoder(config, rngs)
         self.candidates = CandidateEncoder(config, rngs)
@@ -71,21 +75,27 @@ class Guesser(nnx.Module):
     def candidate_logits(
         self, batch: GuesserBatch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
-        """[B, C]. Padding gets probability 0, where the paper's base code gave it logit 0."""
+        """Returns [B, C]. Padding gets probability 0, not the paper's base code's logit of 0."""
         dialogue = self.encoder(batch, batch["tokens"][:, :length], key)
         scores = jnp.einsum(
             "bd,bcd->bc", dialogue, self.candidates(batch), preferred_element_type=jnp.float32
         )
         return jnp.where(batch["present"], scores, IMPOSSIBLE)
 
+    def states(self, batch: GuesserBatch, length: int) -> jax.Array:
+        """Returns [B, 1 + C, D]: the vector of each dialogue, and then those of its candidates."""
+        dialogue = self.encoder(batch, batch["tokens"][:, :length], None)
+        return jnp.concatenate([dialogue[:, None], self.candidates(batch)], axis=1)
+
 
 def scaled(features: jax.Array, config: GuesserConfig) -> jax.Array:
+    """Returns ResNet features in float32, and of length 1 if the config says so."""
     features = features.astype(jnp.float32)
     return unit_length(features) if config.unit_features else features
 
 
 def spatial(corners: jax.Array) -> jax.Array:
-    """GuessWhat?!'s eight numbers: corners, centre and size, from -1 to 1 with y pointing up."""
+    """Returns GuessWhat?!'s eight numbers: corners, centre and size, from -1 to 1 with y up."""
     left, top, right, bottom = jnp.moveaxis(2 * corners - 1, -1, 0)
     centre = (left + right) / 2, -(top + bottom) / 2
     return jnp.stack([left, -bottom, right, -top, *centre, right - left, bottom - top], axis=-1)

@@ -1,6 +1,7 @@
 """A BERT checkpoint as the starting point of the encoder and the generator head."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -15,19 +16,29 @@ _GENERATOR_PARTS = {
 }
 
 
+_SIZES = {
+    "width": "hidden_size",
+    "layers": "num_hidden_layers",
+    "heads": "num_attention_heads",
+    "mlp_width": "intermediate_size",
+    "layer_norm_epsilon": "layer_norm_eps",
+}
+_KIND = {"model_type": "bert", "hidden_act": "gelu", "max_position_embeddings": POSITIONS}
+
+
+def published_sizes(name: str) -> dict[str, Any]:
+    """Returns a checkpoint's sizes under our names, and as "words" that of its vocabulary."""
+    hub.require_config(name, _KIND)
+    published, names = hub.read_config(name), _SIZES | {"words": "vocab_size"}
+    for key in set(names.values()) - published.keys():
+        raise UsageError(f"the config of {name} has no {key}")
+    return {ours: published[theirs] for ours, theirs in names.items()}
+
+
 def load_bert(name: str, config: ModelConfig, pieces: Callable[[str], list[int]]) -> hub.Loaded:
-    needed = {
-        "model_type": "bert",
-        "hidden_act": "gelu",
-        "vocab_size": config.tokens.wordpieces,
-        "hidden_size": config.width,
-        "num_hidden_layers": config.layers,
-        "num_attention_heads": config.heads,
-        "intermediate_size": config.mlp_width,
-        "layer_norm_eps": config.layer_norm_epsilon,
-        "max_position_embeddings": POSITIONS,
-    }
-    hub.require_config(name, needed)
+    """Reads a checkpoint, by hub name or folder, which must have the model's sizes."""
+    sizes = {theirs: getattr(config, ours) for ours, theirs in _SIZES.items()}
+    hub.require_config(name, _KIND | sizes | {"vocab_size": config.tokens.wordpieces})
     tensors = hub.read_tensors(name, "bert.")
     # As in VLP: regions are BERT's first sentence, and all text is its second.
     text = (Segment.QUESTION, Segment.ANSWER, Segment.GENERATED)
@@ -42,7 +53,7 @@ def convert_encoder(
     segment_rows: list[int],
     more_parts: Mapping[str, str],
 ) -> dict[str, np.ndarray]:
-    """`pieces` tokenizes. [STOP] and the answers start from the mean of their words' pieces."""
+    """Returns our parameters. [STOP] and the answers start from the mean of their `pieces`."""
     words, positions, segments = (
         tensors[f"embeddings.{kind}_embeddings.weight"]
         for kind in ("word", "position", "token_type")
@@ -71,6 +82,7 @@ def convert_encoder(
 
 
 def attention_parts(ours: str, theirs: str, projections: str = "self") -> dict[str, str]:
+    """Returns the paths of an attention block's parts: theirs, by ours."""
     return {
         **{
             f"{ours}.{name}": f"{theirs}.{projections}.{name}" for name in ("query", "key", "value")
@@ -83,6 +95,7 @@ def attention_parts(ours: str, theirs: str, projections: str = "self") -> dict[s
 def layer_parts(
     ours: str, prefix: str, attention: str = "attention", hidden: str = "intermediate"
 ) -> dict[str, str]:
+    """Returns the paths of a whole transformer layer's parts: theirs, by ours."""
     return attention_parts(ours, prefix + attention) | {
         f"{ours}.mlp_hidden": f"{prefix}{hidden}.dense",
         f"{ours}.mlp_output": f"{prefix}output.dense",
@@ -93,7 +106,7 @@ def layer_parts(
 def convert_layers(
     tensors: Mapping[str, np.ndarray], parts: Mapping[str, str]
 ) -> dict[str, np.ndarray]:
-    """PyTorch's Linear and LayerNorm modules as Flax's. `parts` maps our paths to theirs."""
+    """Converts PyTorch's Linear and LayerNorm modules. `parts` maps our paths to theirs."""
     params = {}
     for ours, theirs in parts.items():
         weight = tensors[f"{theirs}.weight"]

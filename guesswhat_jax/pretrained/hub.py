@@ -17,6 +17,8 @@ _WHEN_UNSTATED = {"hidden_act": "gelu", "layer_norm_eps": 1e-12}
 
 
 class Loaded(NamedTuple):
+    """Published weights under our parameters' names."""
+
     params: dict[str, np.ndarray]
     unused: Sequence[str] = ()  # The checkpoint's tensors that found no place.
 
@@ -39,10 +41,12 @@ class Tensors(dict[str, np.ndarray]):
         return super().__getitem__(name)
 
     def loaded(self, params: dict[str, np.ndarray]) -> Loaded:
+        """Returns the converted `params`, with the names of the tensors that were never read."""
         return Loaded(params, sorted(self.keys() - self._read))
 
 
 def read_config(name: str) -> dict[str, Any]:
+    """Reads a checkpoint's config.json."""
     path = _fetch(name, "config.json")
     try:
         return _WHEN_UNSTATED | json.loads(path.read_bytes())
@@ -51,20 +55,23 @@ def read_config(name: str) -> dict[str, Any]:
 
 
 def require_config(name: str, needed: Mapping[str, object]) -> None:
+    """Refuses a checkpoint whose config differs from `needed`, and names every difference."""
     published = read_config(name)
-    for key, ours in needed.items():
-        if published.get(key) != ours:
-            raise UsageError(
-                f"{name} has {key} {published.get(key)}, but this run's model has {ours}"
-            )
+    if faults := [
+        f"{key} {published.get(key)}, but this run's model has {ours}"
+        for key, ours in needed.items()
+        if published.get(key) != ours
+    ]:
+        raise UsageError(f"{name} has {'; '.join(faults)}")
 
 
 def read_tensors(name: str, *prefixes: str) -> Tensors:
+    """Reads a checkpoint's weights, from safetensors if it has them."""
     return read_tensor_file(_fetch(name, "model.safetensors", "pytorch_model.bin"), *prefixes)
 
 
 def read_tensor_file(path: Path, *prefixes: str) -> Tensors:
-    """In float32, without `prefixes`, and with today's names for LayerNorm's gamma and beta."""
+    """Reads a file as float32, without `prefixes`, and with LayerNorm's usual names."""
 
     def renamed(key: str) -> str:
         key = functools.reduce(str.removeprefix, prefixes, key)

@@ -17,6 +17,8 @@ from guesswhat_jax.training.hosts import on_first_host
 
 @dataclasses.dataclass(frozen=True)
 class Report:
+    """All that the page shows."""
+
     description: str
     sections: dict[str, Sequence[Table | Plot | str]]
     games: dict[str, list[dict[str, Any]]]  # For the browser, by evaluation.
@@ -30,11 +32,13 @@ class Report:
         on_first_host(report_outputs(out).replace)(contents, stamp)
 
     def as_html(self) -> str:
+        """Returns the whole page, with its styles, scripts and pictures inside it."""
         return PAGES.get_template("report.html").render(
             report=self, shown=shown, data_url=data_url, file_stem=file_stem
         )
 
     def files(self) -> Iterator[tuple[str, bytes]]:
+        """Yields the name and content of each file that goes beside the page."""
         for part in (part for section in self.sections.values() for part in section):
             if isinstance(part, Plot):
                 yield f"{file_stem(part.title)}.pdf", part.pdf
@@ -71,4 +75,5 @@ def folder_beside(out: Path) -> str:
 
 
 def data_url(kind: str, content: bytes) -> str:
+    """Returns a URL that holds the content itself, whose media type is `kind`."""
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,13 +1,14 @@
 """The games that a report shows, with the belief after each of their turns."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from guesswhat_jax.agents.agent import Agent
-from guesswhat_jax.api.request import Request
+from guesswhat_jax.api.request import POLICY_FLAGS, Request
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.metrics.ensembles import uncertainties
 from guesswhat_jax.pages.pictures import drawable
@@ -16,11 +17,13 @@ from guesswhat_jax.report.sources import Evaluation
 from guesswhat_jax.runs.run import ANSWER_MODEL
 from guesswhat_jax.stages.stage import Stage, open_stage
 
+logger = logging.getLogger(__name__)
+
 
 def browsed_games(
     evaluation: Evaluation, runs: Sequence[Stage], count: int
 ) -> list[dict[str, Any]]:
-    """Empty if the games or the model that guessed are not at hand."""
+    """Chooses the games to show. There are none if they or their guesser are not at hand."""
     if not evaluation.games:
         return []
     doubts = np.array([_uncertainty(row) for row in evaluation.predictions])
@@ -39,6 +42,7 @@ def _uncertainty(prediction: dict[str, Any]) -> float:
 def with_beliefs(
     evaluation: Evaluation, runs: Sequence[Stage], rows: Sequence[int]
 ) -> list[dict[str, Any]]:
+    """Returns some of an evaluation's games as the page draws them, with a belief for each turn."""
     games = [evaluation.games[row] for row in rows]
     earlier = [
         dataclasses.replace(game, turns=game.turns[:turns])
@@ -48,7 +52,8 @@ def with_beliefs(
     try:
         agent = _believer(evaluation, runs)
         beliefs = iter(np.exp(agent.log_beliefs(earlier)).mean(1) if earlier else ())
-    except UsageError:  # A model, or the data with its features, was not given.
+    except UsageError as error:  # A model, its code or the data with its features was not given.
+        logger.warning("the report shows no games of %s: %s", evaluation.title, error)
         return []
     shown = []
     for row, game in zip(rows, games, strict=True):
@@ -78,4 +83,6 @@ def _believer(evaluation: Evaluation, runs: Sequence[Stage]) -> Agent:
     if "answer_model" in protocol:
         model = named("answer_model", [open_stage(own), *runs] if own.exists() else runs).folder
     require_trusted(policy := protocol.get("decoding"), evaluation.folder)
-    return Agent(stage, Request(play=True, policy=policy, answer_model=model))
+    settings = {key: protocol[key] for key in POLICY_FLAGS if key in protocol}
+    settings |= {"policy_settings": protocol.get("policy_settings", {}), "answer_model": model}
+    return Agent(stage, Request(play=True, policy=policy, **settings))

@@ -17,6 +17,8 @@ _FIVE = "Games with five candidates."
 
 @dataclasses.dataclass(frozen=True)
 class System:
+    """One guesser's scores on test dialogues."""
+
     name: str
     encoder: str
     metrics: dict[str, Any]
@@ -26,18 +28,21 @@ class System:
 
     @property
     def by_candidates(self) -> dict[str, Any]:
+        """An ensemble's mean uncertainties, by the number of candidates."""
         return self.metrics["ensemble"]["uncertainty"]["by_candidates"]
 
     def per_game(self, kind: str) -> np.ndarray:
+        """Returns each game's "total", "data" or "model" uncertainty."""
         return np.array([row[f"{kind}_uncertainty"] for row in self.predictions])
 
     @property
     def has_five(self) -> np.ndarray:
+        """Whether each game has five candidates."""
         return np.array([len(row["candidate_ids"]) == 5 for row in self.predictions])
 
 
 def guesser_plots(systems: Sequence[System]) -> Iterator[Plot | str]:
-    """A plot, or else what it would need."""
+    """Yields each plot, or else a sentence on what it would need."""
     ensembles = [system for system in systems if "ensemble" in system.metrics]
     yield _by_distractors(systems)
     if ensembles:

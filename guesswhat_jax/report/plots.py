@@ -31,6 +31,8 @@ _STYLE: Any = {
 
 @dataclasses.dataclass(frozen=True)
 class Plot:
+    """A finished figure, as SVG for the page and as PDF for a paper."""
+
     title: str
     note: str
     svg: bytes
@@ -40,7 +42,7 @@ class Plot:
 def plot(
     title: str, note: str, panels: int, draw: Callable[[list[Axes]], None], columns: int = 3
 ) -> Plot:
-    """Whatever `draw` labels goes in one legend."""
+    """Draws a figure of some panels. Whatever `draw` labels goes in one legend."""
     columns = min(columns, panels)
     rows, svg, pdf = -(-panels // columns), io.BytesIO(), io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -59,7 +61,7 @@ def plot(
 
 
 def learning_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
-    """From each run's logs: one for each group of members."""
+    """Plots the losses in each run's logs, of which each group of members has one."""
     phases = {"train": ("training", "-"), "valid": ("validation", "o")}
     losses = [key for key in _keys(*chain(*logs.values())) if key.endswith("_loss")]
 
@@ -76,6 +78,8 @@ def learning_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
 
 
 def validation_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
+    """Plots the validation scores in each run's logs."""
+
     def draw(axes: list[Axes]) -> None:
         for panel, (name, groups) in zip(axes, logs.items(), strict=True):
             scores = [key for key in _keys(*groups) if not key.endswith(("_loss", "score"))]
@@ -88,7 +92,7 @@ def validation_curves(logs: Mapping[str, Sequence[Rows]]) -> Plot:
 
 
 def spiel_curves(runs: Mapping[str, tuple[Rows, Rows]]) -> Plot:
-    """From each run's log and the summaries of its rounds."""
+    """Plots self-play, from each run's log and the summaries of its rounds."""
 
     def draw(axes: list[Axes]) -> None:
         validation, won, kept = axes

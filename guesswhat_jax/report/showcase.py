@@ -18,7 +18,7 @@ _MOST_QUESTIONS = 8
 
 
 def showcase(evaluations: Sequence[Evaluation], runs: Sequence[Stage]) -> dict[str, Any] | None:
-    """The first game that SPIEL won on an image with VQA questions, or the nearest thing to it."""
+    """Returns the first game that SPIEL won on an image with VQA questions, or the next best."""
     plays = [each for each in evaluations if each.played and each.protocol.get("split") == "test"]
     if not plays:
         return None

@@ -59,18 +59,22 @@ class Evaluation:
 
     @functools.cached_property
     def label(self) -> str:
+        """The run's name, marked if it is a SPIEL run that kept round 0."""
         return marked(self.name, self.stage.spiel_round)
 
     @property
     def title(self) -> str:
+        """The label with the evaluation's own name."""
         return f"{self.label}: {self.folder.name}"
 
     @functools.cached_property
     def metrics(self) -> dict[str, Any]:
+        """The content of its metrics.json."""
         return files.read_json(self.folder / METRICS)
 
     @functools.cached_property
     def predictions(self) -> list[dict[str, Any]]:
+        """The lines of its predictions.jsonl."""
         return read_rows(self.folder / PREDICTIONS)
 
     @functools.cached_property
@@ -86,23 +90,27 @@ class Evaluation:
 
     @property
     def protocol(self) -> dict[str, Any]:
+        """How its scores were got."""
         return self.metrics["protocol"]
 
     @property
     def played(self) -> bool:
+        """Whether the agent played the games, and did not read given dialogues."""
         return self.metrics["task"] == "gameplay"
 
     @property
     def reads_test(self) -> bool:
+        """Whether it is of the test split's own dialogues or questions."""
         return not self.played and self.protocol.get("split") == "test"
 
     @property
     def guessed(self) -> bool:
+        """Whether its predictions are guesses among candidates."""
         return self.metrics["task"] in ("guesser", "gameplay")
 
     @functools.cached_property
     def games(self) -> list[Game]:
-        """One for each prediction, or none if they are no longer at hand."""
+        """The game of each prediction. There are none if they are no longer at hand."""
         try:
             offered = self._offered_games()
         except UsageError:
@@ -119,7 +127,7 @@ class Evaluation:
 
 
 def open_runs(folders: Sequence[Path]) -> dict[str, Stage]:
-    """By the shortest names that tell them apart. An experiment stands for all its stages."""
+    """Opens runs, by the shortest names that tell them apart. An experiment gives its stages."""
     paths = list(dict.fromkeys(resolved(run) for folder in folders for run in _stages(folder)))
     depth = 1
     while len({path.parts[-depth:] for path in paths}) < len(paths):

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 
 class Estimate(NamedTuple):
+    """A score with its 95% interval."""
+
     value: float
     interval: Sequence[float]
 
@@ -44,6 +46,8 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 @dataclasses.dataclass(frozen=True)
 class Table:
+    """Cells that keep their numbers, so that each format can write them in its own way."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -74,7 +78,7 @@ class Table:
         return "\n".join([f"## {self.title}\n", header, rule, *rows, f"\n{_unmarked(self.note)}\n"])
 
     def as_csv(self) -> str:
-        """An estimate takes three columns, and numbers keep all their digits."""
+        """Returns CSV, in which an estimate takes three columns and numbers keep all digits."""
         wide = [
             any(isinstance(row[n], Estimate) for row in self.rows) for n in range(len(self.header))
         ]
@@ -88,7 +92,7 @@ class Table:
         return text.getvalue()
 
     def as_latex(self) -> str:
-        """For the booktabs package."""
+        """Returns a table for the booktabs package."""
         header, *rows = (
             " & ".join(_escaped(shown(cell)) for cell in row) + r" \\"
             for row in (self.header, *self.rows)
@@ -102,6 +106,7 @@ class Table:
 
 
 def shown(cell: Cell) -> str:
+    """Returns a cell as people read it."""
     if isinstance(cell, float):
         return f"{cell:.{3 if isinstance(cell, Fine) else 1}f}"
     return "" if cell is None else str(cell)
@@ -113,6 +118,7 @@ def printable(text: str) -> str:
 
 
 def file_stem(title: str) -> str:
+    """Returns a title in letters, digits and underscores, to name a file."""
     return "_".join(re.findall(r"[a-z0-9]+", title.lower().replace("'", "")))[:80]
 
 

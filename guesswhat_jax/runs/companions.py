@@ -31,7 +31,7 @@ def require_room(run: Run, is_new: bool) -> None:
 
 
 def copy(run: Run, is_new: bool) -> None:
-    """Of all that the other runs need to predict."""
+    """Copies into a run's folder all that its Oracle and its answer model need to predict."""
     for place, source in _to_replace(run, is_new).items():
         if place.exists() and _is_only_a_copy(place):
             locations.remove_folder(place)
@@ -71,7 +71,7 @@ def _same_agent(source: Path, place: Path) -> bool:
 
 
 def answer_model_folder(run: Run) -> Path | None:
-    """The one to copy. A resumed run has its own copy, so the original may be gone."""
+    """Returns the one to copy. A resumed run has its own copy, so the original may be gone."""
     if not (given := run.config.answer_model):
         return None
     gone = not location(given).exists() and (run.folder / ANSWER_MODEL).exists()

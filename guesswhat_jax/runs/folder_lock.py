@@ -20,6 +20,7 @@ BEAT_SECONDS = 5.0
 
 @contextlib.contextmanager
 def only_writer(folder: Path) -> Iterator[None]:
+    """Makes a folder and holds its lock. Refuses one that another program is writing to."""
     with contextlib.ExitStack() as held:
         if not is_remote(folder):
             held.enter_context(sharing(folder))

@@ -24,12 +24,13 @@ class Outputs:
         return self._entries()["stamp"]
 
     def are_from(self, stamp: str) -> bool:
-        """Whether they were made from this, and are all still as they were written."""
+        """Tells whether they were made from this, and are all still as they were written."""
         entries = self._entries()
         listed = entries["files"]
         return entries["stamp"] == stamp and self._ours(listed).keys() == listed.keys()
 
     def require_free(self, names: Iterable[str]) -> None:
+        """Refuses to go on if any of these names is a file that is not ours."""
         ours = self._ours(self._entries()["files"])
         for name in names:
             if name not in ours and (self.folder / name).exists():
@@ -41,7 +42,7 @@ class Outputs:
     def replace(
         self, contents: Mapping[str, bytes], stamp: str | None = None, spare: Collection[str] = ()
     ) -> None:
-        """Also removes our other files, but those to `spare`. The last one vouches for the rest."""
+        """Writes these files, and removes our others unless spared. The last vouches for all."""
         self.require_free(contents)
         old = self._ours(self._entries()["files"])
         new = {name: [hashlib.sha256(content).hexdigest()] for name, content in contents.items()}
@@ -79,7 +80,7 @@ class Outputs:
 
 
 def json_with(path: Path, *keys: str) -> dict[str, Any] | None:
-    """The object in a file, if there is one and it has these keys."""
+    """Returns the object in a file, if there is one and it has these keys."""
     try:
         document = files.read_json(path)
     except InputError:

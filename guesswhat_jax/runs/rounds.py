@@ -18,6 +18,7 @@ SEEN = ".images.gz"
 
 
 def round_path(run: Run, number: int, suffix: str = ".npz") -> Path:
+    """Returns one of a round's files: by default, that of its games."""
     return run.folder / "rounds" / f"{number:04}{suffix}"
 
 
@@ -37,11 +38,13 @@ def write_round(
 
 
 def read_round(run: Run, number: int) -> Experience:
+    """Reads a round's games. Refuses a file that is missing, damaged or of another run."""
     arrays = _arrays(run, number)
     return Experience(*(arrays[name] for name in Experience._fields))
 
 
 def was_played_with(run: Run, number: int, weights: int) -> bool:
+    """Tells whether a round is stored, and was played by weights with this checksum."""
     try:
         return int(_arrays(run, number).get("weights", -1)) == weights
     except UsageError:

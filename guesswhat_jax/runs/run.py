@@ -28,12 +28,14 @@ ANSWER_MODEL, LABEL_VECTORS = "answer_model", "label_vectors.npy"
 
 
 def is_run(folder: Path) -> bool:
-    """Other tools write a `run.json` too."""
+    """Tells whether a folder holds one of our runs. Other tools write a `run.json` too."""
     return bool(json_with(folder / RECORD, "format_version", "id", "vocabulary"))
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
+    """What a run's folder says. It builds no model: `open_stage` gives the stage that does."""
+
     folder: Path
     config: ConfigDict
     record: dict[str, Any]  # What the config does not say: data, labels, regions, versions.
@@ -42,6 +44,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: Path) -> "Run":
+        """Reads a run's folder, and imports nothing that it names."""
         if not (folder / RECORD).exists():
             stages = sorted(str(path.parent) for path in folder.glob(f"*/{RECORD}"))
             hint = f": its runs are {', '.join(stages)}" if stages else ""
@@ -67,6 +70,7 @@ class Run:
         return cls(folder, config, record, tokenizer, vectors)
 
     def save(self) -> None:
+        """Writes its record, config and vocabulary."""
         files.write_json(self.folder / RECORD, self.record)
         files.write_json(self.folder / CONFIG, self.config.to_dict())
         self.tokenizer.save(self.folder / TOKENIZER)
@@ -76,7 +80,7 @@ class Run:
 
     @property
     def reads_confidences(self) -> bool:
-        """A run that does not takes a region's best class probability as its confidence."""
+        """Whether it reads a detector's confidences, and not a region's best class probability."""
         return self.record.get("confidences", False)
 
     @property
@@ -91,30 +95,32 @@ class Run:
 
     @functools.cached_property
     def best_steps(self) -> dict[Path, int]:
-        """By group, and read once, so that a run that is still training stays one agent."""
+        """Each group's best step. It is read once, so that a run in training stays one agent."""
         return {folder: checkpoints.best_step(folder) for folder in self.groups}
 
     @functools.cached_property
     def identity(self) -> str:
-        """Tells trained agents apart by their recipe and weights, wherever their folders are."""
+        """Tells trained agents apart by their settings and weights, wherever their folders are."""
         self.require_own_checkpoints(checkpoints.BEST)
         weights = [checkpoints.best_checksum(*best) for best in self.best_steps.items()]
         return f"{files.digest([self.record['id'], weights])[:12]}@{self._steps_in_words}"
 
     def is_known_as(self, identity: object) -> bool:
-        """What was stored beside a run of format 1 names it by its recipe and steps alone."""
+        """Tells whether an identity is its own. In format 1, that was its id and steps alone."""
         older = self.has_format_1 and identity == f"{self.record['id']}@{self._steps_in_words}"
         return identity == self.identity or older
 
     @property
     def has_format_1(self) -> bool:
+        """Whether it was stored in the first format, whose files do not name their run."""
         return self.record["format_version"] == 1
 
     def owner(self, seeds: range) -> str:
-        """What the checkpoints of a group of members call it."""
+        """Returns what the checkpoints of a group of members call it."""
         return f"{self.record['id']}, from seed {seeds.start}"
 
     def require_own_checkpoints(self, kind: str) -> None:
+        """Refuses any checkpoint in `BEST` or `LATEST` that another run saved."""
         for group, seeds in self.groups.items():
             for folder, owner in checkpoints.owners(group, kind).items():
                 if owner != self.owner(seeds) and (owner or not self.has_format_1):
@@ -137,11 +143,16 @@ class Run:
             groups.append(checkpoints.load_best(folder, shapes, self.best_steps[folder]))
         return jax.tree.map(lambda *p: jnp.concatenate(p), *groups) if groups[1:] else groups[0]
 
-    def require_same_inputs(self, other: "Run") -> None:
+    def other_inputs(self, other: "Run") -> list[str]:
+        """Returns what keeps another run from reading this one's tokens and regions."""
         labels = ["labels"] if ANNOTATED_BOXES in self.record["regions"] else []
-        for key in ("vocabulary", "regions", *labels, "sizes"):
-            if other.record[key] != self.record[key]:
-                raise UsageError(f"{other.folder} and {self.folder} differ in their {key}")
+        keys = "vocabulary", "regions", *labels, "sizes"
+        return [key for key in keys if other.record[key] != self.record[key]]
+
+    def require_same_inputs(self, other: "Run") -> None:
+        """Refuses a run that cannot read this one's tokens and regions."""
+        for key in self.other_inputs(other):
+            raise UsageError(f"{other.folder} and {self.folder} differ in their {key}")
 
     def places(self, key: str) -> list[Path]:
         """Returns where a file that the config names may be: beside the run, or where it was."""
@@ -155,7 +166,7 @@ class Run:
         return self.dataset(folder if is_it else None)
 
     def dataset(self, folder: Path | None = None) -> Dataset:
-        """The run's own data, beside it or where it was, or else the dataset in `folder`."""
+        """Opens its own data, beside it or where it was, or else the dataset in `folder`."""
         if folder:
             return Dataset(folder)
         for place in self.places("data"):
@@ -164,7 +175,7 @@ class Run:
         raise UsageError(f"this run's data is gone from {self.config.data}: give it with --data")
 
     def regions(self, data: Path | None = None) -> RegionSource:
-        """Annotated boxes need no dataset. Features must come from the run's own source."""
+        """Returns its regions. Annotated boxes need no dataset, and features its own source."""
         if not self.record["stores"]:
             return RegionSource(self.record["labels"])
         dataset = self.dataset(data)

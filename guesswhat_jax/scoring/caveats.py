@@ -7,11 +7,12 @@ KEPT_ROUND_0 = "SPIEL kept round 0, which is the supervised model without any se
 
 
 def marked(name: str, spiel_round: int | None) -> str:
+    """Returns a run's name, with a mark if its weights are SPIEL's round 0."""
     return f"{name} (round 0: supervised)" if spiel_round == 0 else name
 
 
 def overlap_with_training(protocol: Mapping[str, Any]) -> Iterator[str]:
-    """Nothing for images that are known to be new, or that were asked for as training images."""
+    """Yields a sentence if scored images were trained on, unless those were asked for."""
     if not (seen := protocol.get("seen_in_training")):
         if "seen_in_training" in protocol:
             yield "which of these images were trained on is unknown without the run's --data"

@@ -14,6 +14,8 @@ _OLDER_STAMP = "request.json"
 
 
 def evaluation_outputs(folder: Path) -> Outputs:
+    """Returns the files that an evaluation has written in a folder."""
+
     def recognise() -> list[str]:
         if not (metrics := stored_metrics(folder)):
             return []
@@ -24,14 +26,14 @@ def evaluation_outputs(folder: Path) -> Outputs:
 
 
 def stored_metrics(folder: Path) -> dict[str, Any] | None:
-    """None unless `eval` wrote them."""
+    """Returns a folder's metrics, or None unless `eval` wrote them."""
     metrics = json_with(folder / METRICS, "task", "protocol")
     protocol = metrics and metrics["protocol"]
     return metrics if isinstance(protocol, dict) and protocol.keys() >= {"run", "regions"} else None
 
 
 def is_an_experiments(folder: Path) -> bool:
-    """Whether an experiment asked for this evaluation, and not its user."""
+    """Tells whether an experiment asked for this evaluation, and not its user."""
     return bool(evaluation_outputs(folder).stamp or json_with(folder / _OLDER_STAMP, "new_objects"))
 
 

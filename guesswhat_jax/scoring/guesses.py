@@ -42,7 +42,7 @@ def score_played(
 
 
 def analyse(games: Sequence[Game], log_probabilities: np.ndarray) -> dict[str, Any]:
-    """From [games, members, candidates]."""
+    """Returns accuracy, baselines and breakdowns, from [games, members, candidates]."""
     members, targets = np.exp(log_probabilities), np.array([game.target for game in games])
     mean = members.mean(1)
     hits, confidences = mean.argmax(1) == targets, mean.max(1)

@@ -12,7 +12,7 @@ from input_pipeline.text.question_types import TYPES, QuestionReader
 
 
 def dialogue_quality(games: Sequence[Game], labels: Iterable[str]) -> dict[str, Any]:
-    """In percent, but for the turns. `labels` are the categories that the Questioner has met."""
+    """Describes played dialogues, mostly in percent. The Questioner has met `labels`."""
     reader = _reader(games, labels)
     named, types = functools.cache(reader.named), functools.cache(reader.types)
     absent = [
@@ -32,7 +32,7 @@ def dialogue_quality(games: Sequence[Game], labels: Iterable[str]) -> dict[str, 
 
 
 def accuracy_by_question_type(games: Sequence[Game], hits: np.ndarray) -> dict[str, Any]:
-    """`hits` has a flag per question. A question may be of several types."""
+    """Scores each type of question, from a hit or miss for each. One may be of several types."""
     types = functools.cache(_reader(games, ()).types)
     asked = [types(turn.question) for game in games for turn in game.turns]
     of_type = {kind: np.array([kind in each for each in asked]) for kind in TYPES}

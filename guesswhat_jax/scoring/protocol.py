@@ -31,6 +31,14 @@ def choose_games(
         dataset, split = run.dataset(request.data), request.chosen_split
         offered, origin = dataset.games(split), dataset.folder
         protocol = {"split": split, "data": dataset.fingerprint}
+    chosen, filtered = from_offered(offered, origin, request, most_turns)
+    return chosen, origin, protocol | filtered
+
+
+def from_offered(
+    offered: Sequence[Game], origin: Path, request: Request, most_turns: int | None = None
+) -> tuple[list[Game], dict[str, Any]]:
+    """Returns those of some games that `request` asks for, and a report of the filter."""
     # The papers read successful dialogues, and replay every game. A file is scored whole.
     if request.play or request.games or request.all_statuses:
         games, filtered = select(offered, STATUSES)
@@ -42,7 +50,7 @@ def choose_games(
         raise UsageError(f"{origin} has no dialogues to score that pass the filter {filtered}")
     targets = "new objects" if request.new_objects else "recorded"
     sampled = {"games_not_sampled": len(games) - len(chosen)}
-    return chosen, origin, protocol | {"targets": targets} | filtered | sampled
+    return chosen, {"targets": targets} | filtered | sampled
 
 
 def sample(items: Sequence[_Item], count: int | None, seed: int) -> list[_Item]:

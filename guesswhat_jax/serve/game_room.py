@@ -31,6 +31,8 @@ class _OpenGame:
 
 
 class GameRoom:
+    """The games that people have started with one agent."""
+
     def __init__(self, agent: Agent, scenes: Sequence[Scene], album: Album, record: Path) -> None:
         """Each finished game is added to `record` at once."""
         self._agent, self._scenes, self._album, self._record = agent, scenes, album, record
@@ -43,6 +45,7 @@ class GameRoom:
         agent.guess(_with_turn(game, "is it?", agent.answer(game, "is it?")))
 
     def start(self, role: object) -> dict[str, Any]:
+        """Starts a game in which the person has this role, and returns what the page may show."""
         if role not in ("oracle", "questioner"):
             raise UsageError("play as the oracle or as the questioner")
         scenes = self._scenes
@@ -56,6 +59,7 @@ class GameRoom:
             return self._shown(state)
 
     def move(self, game_id: str, move: str, value: object) -> dict[str, Any]:
+        """Takes a person's move and the agent's reply, and returns what the page may show."""
         with self._lock:
             state = self._games.get(game_id)
             if not state or move not in state.moves:
@@ -67,6 +71,7 @@ class GameRoom:
             return self._shown(state)
 
     def photograph(self, scene: int) -> bytes | None:
+        """Returns a scene's photograph as JPEG, if it has one."""
         scenes = self._scenes
         try:
             return (
@@ -76,6 +81,7 @@ class GameRoom:
             raise UsageError(str(error)) from None
 
     def finished(self) -> str:
+        """Returns the file of finished games."""
         with self._lock:
             return self._record.read_text("utf-8") if self._record.exists() else ""
 
@@ -96,7 +102,7 @@ class GameRoom:
         if not 0 < len(question.removesuffix("?").strip()) <= _MOST_CHARACTERS:
             raise UsageError(f"a question has from 1 to {_MOST_CHARACTERS} characters")
         game = _with_turn(state.game, question, self._agent.answer(state.game, question))
-        moves = state.moves if len(game.turns) < self._agent.stage.config.max_turns else ("guess",)
+        moves = state.moves if len(game.turns) < self._agent.max_turns else ("guess",)
         return dataclasses.replace(state, game=game, moves=moves)
 
     def _take_guess(self, state: _OpenGame, value: object) -> _OpenGame:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -36,15 +37,16 @@ def check(values: Mapping[str, Any], settings: Settings) -> None:
 
 
 def unknown_key(key: str, known: Iterable[str]) -> UsageError:
-    """The error for it, with the likeliest known key."""
+    """Returns the error for it, with the likeliest known key."""
     close = [n for n in known if n.endswith(f".{key}")] or difflib.get_close_matches(key, known)
     hint = f": did you mean '{close[0]}'?" if close else ""
     return UsageError(f"unknown config key '{key}'{hint}")
 
 
 def own_copy(config: ConfigDict) -> ConfigDict:
-    """Returns a config that can be changed without changing the caller's."""
-    return config.copy_and_resolve_references()
+    """Returns a config that can be changed without changing the caller's. Its paths are text."""
+    values = {k: own_copy(v) if isinstance(v, ConfigDict) else _plain(v) for k, v in config.items()}
+    return ConfigDict(values).lock()
 
 
 def following(shared: ConfigDict) -> ConfigDict:
@@ -74,4 +76,16 @@ def fields_of(kind: type, config: ConfigDict) -> dict[str, Any]:
 
 
 def _field(setting: Setting) -> Any:
-    return FieldReference(None, setting.default) if setting.value is None else setting.default
+    if setting.is_path and setting.kind is str:
+        return FieldReference(setting.default, object)  # So that it takes a Path too.
+    return (
+        FieldReference(None, setting.default or object)
+        if setting.value is None
+        else setting.default
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(map(_plain, value))
+    return str(value) if isinstance(value, os.PathLike) else value

@@ -3,7 +3,7 @@
 from ml_collections import ConfigDict
 
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.settings.config import add_missing, check, flatten
+from guesswhat_jax.settings.config import add_missing, check, flatten, own_copy
 from guesswhat_jax.settings.setting import Setting, Settings, path, positive
 from guesswhat_jax.settings.stage import checked_copy
 
@@ -40,10 +40,16 @@ def experiment_config(source: str, **stages: ConfigDict) -> ConfigDict:
     Stages run in the order given. A setting that names a run, such as `init.run`, may name an
     earlier stage. A stage that lacks a required input, such as VQA's questions, is skipped.
     """
+    if source not in _BY_SOURCE:
+        raise UsageError(f"the source is {source!r}, but must be one of {(*_BY_SOURCE,)}")
     config = ConfigDict({"task": "experiment", "source": source, "stages": (*stages,)})
     config.tables = {}  # Titles, and the ensembles to show under each. Empty: one of all.
     add_missing(config, {**_COMMON, **_BY_SOURCE[source]})
+    # Evaluations of your own for a stage to list, each with its flags of `guesswhat eval`.
+    config.evaluation.requests = {}
     for name, stage in stages.items():
+        if name in config:
+            raise UsageError(f"a stage cannot be called {name}, which is a setting of experiments")
         stage.seed = stage.schedule_seed = config.get_oneway_ref("seed")
         config[name] = stage
     return config.lock()
@@ -64,5 +70,5 @@ def checked_stages(config: ConfigDict) -> dict[str, ConfigDict]:
     if config.control and not any(stage.get("control_stage") for stage in stages.values()):
         raise UsageError("control is set, but none of the stages that run has a control_stage")
     own = {**_COMMON, **_BY_SOURCE[config.source]}
-    check({key: value for key, value in flatten(config).items() if key in own}, own)
+    check({key: value for key, value in flatten(own_copy(config)).items() if key in own}, own)
     return stages

@@ -22,6 +22,9 @@ class Role(enum.Enum):
     COMPANION = "It names a run that is only copied, and may change."
 
 
+_OF_PATHS = (Role.WEIGHTS, Role.DATA, Role.PLACE, Role.RUN, Role.COMPANION)
+
+
 @dataclasses.dataclass(frozen=True)
 class Setting:
     """`default` is a value, or a type for a setting that is unset until it is given or resolved."""
@@ -43,12 +46,29 @@ class Setting:
         """The default, or None if it is unset."""
         return None if isinstance(self.default, type) else self.default
 
+    @property
+    def kind(self) -> type:
+        """The type of its values."""
+        return self.default if isinstance(self.default, type) else type(self.default)
+
+    @property
+    def is_path(self) -> bool:
+        """Whether it names a file or a folder, or several."""
+        return self.role in _OF_PATHS
+
     def check(self, key: str, value: Any) -> None:
         """Refuses a value that this setting may not take."""
         if self.choices and value not in (*self.choices, self.value):
             raise UsageError(f"{key} is {value!r}, but must be one of {self.choices}")
         if value is None and self.value is not None:
             raise UsageError(f"{key} cannot be unset")
+        alike = {float: (float, int), tuple: (tuple, list), list: (tuple, list)}
+        if (
+            value is not None
+            and self.default is not None
+            and not isinstance(value, alike.get(self.kind, self.kind))
+        ):
+            raise UsageError(f"{key} takes a value of type {self.kind.__name__}, not {value!r}")
         if type(value) not in (int, float):
             return
         most = min(self.most, 2**31 - 1) if type(value) is int else self.most
@@ -68,20 +88,20 @@ def declared(settings: Settings) -> dict[str, Setting]:
 
 
 def positive(default: Any, **more: Any) -> Setting:
-    """A number above 0."""
+    """Declares a number above 0."""
     return Setting(default, above=0, **more)
 
 
 def share(default: Any) -> Setting:
-    """A number from 0 to 1."""
+    """Declares a number from 0 to 1."""
     return Setting(default, least=0, most=1)
 
 
 def one_of(*choices: str) -> Setting:
-    """One of some words. The first is the default."""
+    """Declares one of some words. The first is the default."""
     return Setting(choices[0], choices=choices)
 
 
 def path(role: Role = Role.DATA, **more: Any) -> Setting:
-    """A file or folder, empty by default."""
+    """Declares a file or folder, empty by default."""
     return Setting("", role, **more)

@@ -1,11 +1,14 @@
 """The settings that every stage has. Each stage's module declares the rest of its own."""
 
+from typing import Any
+
 from ml_collections import ConfigDict
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.plugins import STAGES
 from guesswhat_jax.settings.config import add_missing, check, flatten, own_copy
 from guesswhat_jax.settings.setting import Role, Setting, Settings, one_of, path, positive, share
+from input_pipeline.locations import local
 
 _ADJUSTABLE = Role.ADJUSTABLE
 
@@ -67,7 +70,9 @@ COMMON: Settings = {
 
 def stage_config(task: str) -> ConfigDict:
     """Returns the defaults of a stage, given its built-in name or its import path."""
-    return add_missing(ConfigDict({"task": task}), STAGES.find(task).settings).lock()
+    stage = STAGES.find(task)
+    config = add_missing(ConfigDict({"task": task}), stage.settings)
+    return add_missing(config, stage.settings_of(config)).lock()
 
 
 def checked_copy(config: ConfigDict) -> ConfigDict:
@@ -76,6 +81,17 @@ def checked_copy(config: ConfigDict) -> ConfigDict:
         raise UsageError("this config is an experiment: run it with `guesswhat experiment`")
     stage = STAGES.find(config.get("task"))
     config = add_missing(own_copy(config), stage.settings)
-    check(flatten(add_missing(config, settings := stage.settings_of(config))), settings)
+    settings = stage.settings_of(config)
+    check(flatten(add_missing(config, settings)), settings)
+    for key in (key for key, setting in settings.items() if setting.is_path):
+        config.update_from_flattened_dict({key: _from_home(config[key])})
     stage.check(config)
     return config
+
+
+def _from_home(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(map(_from_home, value))
+    if not isinstance(value, str):
+        raise UsageError(f"{value!r} is not a path")
+    return str(local(value)) if value.startswith("~") else value

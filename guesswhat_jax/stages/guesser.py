@@ -65,7 +65,10 @@ class GuesserStage(Stage):
 
     @classmethod
     def settings_of(cls, config: ConfigDict) -> dict[str, Setting]:
-        return declared({**_encoder(config).settings, **cls.settings})
+        own = _encoder(config).settings
+        for key in (own.keys() & cls.settings) - _OF_ENCODERS.keys():
+            raise UsageError(f"{config.model.encoder} needs another name for {key}, which is taken")
+        return declared({**own, **cls.settings})
 
     @classmethod
     def check(cls, config: ConfigDict) -> None:
@@ -126,6 +129,10 @@ class GuesserStage(Stage):
         )
         return GuesserTask(model)
 
+    @staticmethod
+    def states(model: Any, batch: Any, length: int) -> Any:
+        return model.states(batch, length)
+
     def pretrained(self) -> Loaded:
         return _encoder(self.config).pretrained(self.config, self.task.config).under("encoder")
 
@@ -151,7 +158,8 @@ class GuesserStage(Stage):
         return score_guesses(games.games, self.beliefs(predictor, games))
 
     def depends_on(self, request: Request) -> list[object]:
-        return [files.checksum(self.path("glove"))] if "glove" in self.config.candidates else []
+        glove = [files.checksum(self.path("glove"))] if "glove" in self.config.candidates else []
+        return [*super().depends_on(request), *glove]
 
     def _vectors(self, labels: list[str]) -> np.ndarray:
         """The run holds its training labels' vectors. Others are looked up in its GloVe file."""

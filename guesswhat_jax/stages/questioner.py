@@ -9,23 +9,25 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from guesswhat_jax.api.request import Request
+from guesswhat_jax.api.request import POLICY_FLAGS, Request
 from guesswhat_jax.batches.prediction import predict
 from guesswhat_jax.batches.training_data import Scores
 from guesswhat_jax.batches.vlp_games import VlpGames
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.gameplay.answerer import OracleAnswerer
-from guesswhat_jax.gameplay.games import play
+from guesswhat_jax.gameplay.games import Answerer, Choices, play
 from guesswhat_jax.gameplay.policy import Policy
 from guesswhat_jax.metrics import intervals
-from guesswhat_jax.plugins import POLICIES
+from guesswhat_jax.metrics.ties import tied
+from guesswhat_jax.plugins import POLICIES, source_checksums
 from guesswhat_jax.runs import companions
 from guesswhat_jax.runs.run import ANSWER_MODEL, ORACLE, RECORD
 from guesswhat_jax.scoring.guesses import score_guesses, score_played
 from guesswhat_jax.scoring.protocol import choose_games
 from guesswhat_jax.scoring.scored import Scored, classification
 from guesswhat_jax.settings.config import check
-from guesswhat_jax.settings.setting import Role, Setting, one_of, path, positive, share
+from guesswhat_jax.settings.overrides import parse_value
+from guesswhat_jax.settings.setting import Role, Setting, declared, one_of, path, positive, share
 from guesswhat_jax.stages.oracle import OracleStage
 from guesswhat_jax.stages.stage import Stage, open_stage
 from guesswhat_jax.stages.vlp import VlpStage
@@ -33,7 +35,7 @@ from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Examples
-from input_pipeline.readers.games import official_layout, parse_game
+from input_pipeline.readers.games import official_layout, parse_game, parse_question
 from input_pipeline.records import Game
 
 _EVALUATIONS = ("test", "held_out_phrasings", "files", "new_games", "new_objects", "short_games",
@@ -81,7 +83,8 @@ class QuestionerStage(VlpStage):
     def check_folder(self, is_new: bool) -> None:
         opponent = companions.oracle_folder(self.config) if is_new else None
         if opponent:
-            self.run.record[ORACLE] = self.oracle(opponent).run.identity
+            self.run.require_same_inputs(oracle := self.oracle(opponent).run)
+            self.run.record[ORACLE] = oracle.identity
         elif self.run.record.get(ORACLE):
             self.oracle()
         elif is_new and self.plays_in_training:
@@ -134,10 +137,12 @@ class QuestionerStage(VlpStage):
         return self._play(request) if request.play else super().evaluate(request)
 
     def depends_on(self, request: Request) -> list[object]:
-        agents = [self.oracle(request.oracle)] if request.play else []
+        agents: list[Stage] = [self.oracle(request.oracle)] if request.play else []
         if request.play and POLICIES.find(request.policy or "greedy").needs_answer_model:
             agents.append(self.answer_model(request.answer_model, request.oracle))
-        return [agent.run.identity for agent in agents]
+        agents += [open_stage(request.guesser)] if request.guesser else []
+        code = [*super().depends_on(request), source_checksums(request.policy)]
+        return [*code, *(agent.run.identity for agent in agents)]
 
     def differences_from_the_paper(self) -> Iterator[str]:
         yield from super().differences_from_the_paper()
@@ -156,6 +161,7 @@ class QuestionerStage(VlpStage):
     def answer_model(self, folder: Path | None = None, opponent: Path | None = None) -> OracleStage:
         """Returns the Oracle with which it foresees answers: never its opponent in disguise."""
         model = self._companion(ANSWER_MODEL, "an answer model", folder)
+        self.run.require_same_inputs(model.run)
         oracle = self.oracle(opponent)
         if set(chain(*model.run.groups.values())) & set(chain(*oracle.run.groups.values())):
             raise UsageError(
@@ -169,13 +175,17 @@ class QuestionerStage(VlpStage):
     ) -> tuple[Policy, dict[str, Any]]:
         """Returns the policy that `request` names, and what the protocol must say of it."""
         kind = POLICIES.find(name := request.policy or "greedy")
-        flags = {key: getattr(request, key) for key in kind.settings}
-        check(flags, kind.settings)
-        rules, answer_model = {"decoding": name, **flags}, None
+        options = _options(kind, request)
+        rules = {"decoding": name} | {key: options[key] for key in POLICY_FLAGS if key in options}
+        if more := {key: value for key, value in options.items() if key not in rules}:
+            rules["policy_settings"] = more
+        answer_model = None
         if kind.needs_answer_model:
             model = self.answer_model(request.answer_model, request.oracle)
             rules["answer_model"], answer_model = model.run.identity, predictor(model)
-        return kind(predictor(self), answer_model, self.run.tokenizer, **flags), rules
+        elif request.answer_model:
+            raise UsageError(f"--answer_model goes with a policy that needs one, and not {name}")
+        return kind(predictor(self), answer_model, self.run.tokenizer, **options), rules
 
     def turn_limit(self, request: Request) -> int:
         """Returns the most questions that it may ask in a game."""
@@ -195,7 +205,7 @@ class QuestionerStage(VlpStage):
             return stage.predictor(request.batch_size).for_at_most(len(chosen))
 
         policy, rules = self.policy(request, predictor)
-        answerer = OracleAnswerer(predictor(oracle), games.candidates, games.rows, games.targets)
+        answerer = self._answerer(oracle, predictor(oracle), games, request)
         played = play(policy, games.view(request.seed), answerer, max_turns)
         spoken, beliefs = games.in_words(played), played.log_probabilities
         if guesser:  # It may have another vocabulary, so it reads the text as it would a file.
@@ -207,19 +217,51 @@ class QuestionerStage(VlpStage):
         rules = {"max_turns": max_turns, **rules, "oracle": oracle.run.identity}
         return scored._replace(protocol=protocol | rules)
 
+    def _answerer(
+        self, oracle: OracleStage, model: Predictor, games: VlpGames, request: Request
+    ) -> Answerer:
+        """An Oracle with another vocabulary or other regions is asked in words."""
+        if not self.run.other_inputs(oracle.run):
+            return OracleAnswerer(model, games.candidates, games.rows, games.targets)
+        source = oracle.run.regions(request.data)
+        regions = oracle.regions(games.regions.scenes, source, games.regions.origin)
+
+        def in_words(going: np.ndarray, questions: np.ndarray) -> Choices:
+            asked = [parse_question({"question": games.tokenizer.decode(q)}) for q in questions]
+            found = oracle.answer_probabilities(
+                model, regions, [games.games[n] for n in going], asked
+            )
+            return Choices(found.argmax(1), tied(found))
+
+        return in_words
+
     def _companion(self, key: str, kind: str, folder: Path | None) -> OracleStage:
         if folder is None and not (self.folder / key / RECORD).exists():
             raise UsageError(f"{self.folder} was trained without {kind}: name one with --{key}")
         companion = open_stage(folder or self.folder / key)
         if not isinstance(companion, OracleStage):
             raise UsageError(f"{companion.folder} is not an Oracle's run")
-        self.run.require_same_inputs(companion.run)
         if not folder and self.run.record.get(key) not in (None, companion.run.identity):
             raise UsageError(
                 f"{companion.folder} is not the Oracle that this run trained with: put that one "
                 "back. To play with another, name it with --oracle"
             )
         return companion
+
+
+def _options(policy: type[Policy], request: Request) -> dict[str, Any]:
+    """A policy's defaults, changed by the request. A flag that it has no use for is ignored."""
+    settings = declared(policy.settings)
+    flags = {key: getattr(request, key) for key in POLICY_FLAGS if key in settings}
+    given = {key: value for key, value in flags.items() if value is not None}
+    for key, value in request.policy_settings.items():
+        if key not in settings:
+            raise UsageError(f"{request.policy} has no setting {key}, only {(*settings,)}")
+        setting = settings[key]
+        is_text = isinstance(value, str)
+        given[key] = parse_value(key, value, setting.kind, setting.value) if is_text else value
+    check(given, settings)
+    return {key: setting.value for key, setting in settings.items()} | given
 
 
 def _perplexity(questioner: Predictor, encoded: VlpGames) -> dict[str, Any] | None:

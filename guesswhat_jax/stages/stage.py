@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,7 +15,7 @@ from guesswhat_jax.api.request import Request
 from guesswhat_jax.batches.prediction import predict
 from guesswhat_jax.batches.training_data import Scores, TrainingData, plan_objective, training_steps
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.plugins import STAGES, require_trusted
+from guesswhat_jax.plugins import STAGES, require_trusted, source_checksums
 from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.runs.input_files import checksums
 from guesswhat_jax.runs.run import Run
@@ -34,6 +35,8 @@ from input_pipeline.locations import location
 from input_pipeline.readers.games import select
 from input_pipeline.records import Game
 
+logger = logging.getLogger(__name__)
+
 
 def open_stage(folder: Path) -> "Stage":
     """Opens a stored run as its stage. It imports no outside code that the user has not."""
@@ -46,7 +49,16 @@ def open_stage(folder: Path) -> "Stage":
         if setting.role is Role.CODE:
             require_trusted(run.config[key], folder)
     add_missing(run.config, stage.settings_of(run.config))
-    return stage(run)
+    opened = stage(run)
+    for name, checksum in opened.outside_code.items():
+        if run.record.get("outside_code", {}).get(name, checksum) != checksum:
+            _warn_once(f"the file of {name} has changed since {folder} started training")
+    return opened
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)
 
 
 class Stage:
@@ -113,6 +125,16 @@ class Stage:
         """Returns a vector for each label, if the run is to keep some."""
         return None
 
+    @classmethod
+    def assume(cls, config: ConfigDict) -> None:
+        """Corrects `config.assumed` by what its other settings show, for a dry run."""
+
+    @property
+    def outside_code(self) -> dict[str, str]:
+        """The classes from other packages that its config names, each with its file's checksum."""
+        settings = self.settings_of(self.config).items()
+        return source_checksums(*(self.config[key] for key, s in settings if s.role is Role.CODE))
+
     def check_folder(self, is_new: bool) -> None:
         """Refuses to start or resume, before anything is written. It may add to the record."""
 
@@ -134,6 +156,11 @@ class Stage:
         prefix = "" if self.run.record["starts_trained"] else "encoder."
         members = origin.predictor().params
         return {name: np.asarray(p)[0] for name, p in members.items() if name.startswith(prefix)}
+
+    @staticmethod
+    def states(model: Any, batch: Any, length: int) -> jax.Array:
+        """Returns [B, 1 + C, D]: the state of each dialogue, and then those of its candidates."""
+        return model.encoder.states(batch, length)
 
     @functools.cached_property
     def task(self) -> Any:
@@ -180,7 +207,7 @@ class Stage:
 
     @property
     def most_turns(self) -> int | None:
-        """Longer dialogues are left out of every split."""
+        """The most turns that a given dialogue may have, or it is left out of every split."""
         return None
 
     def chosen_games(self, dataset: Dataset, split: str) -> tuple[list[Game], dict[str, Any]]:
@@ -256,7 +283,7 @@ class Stage:
 
     def depends_on(self, request: Request) -> list[object]:
         """Returns what else this evaluation's result would change with, beside the run itself."""
-        return []
+        return [self.outside_code]
 
     def differences_from_the_paper(self) -> Iterator[str]:
         """Yields a sentence for each way in which the run is not as the SPIEL paper's."""

@@ -12,7 +12,7 @@ from guesswhat_jax.batches.vocabulary import new_wordpiece
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ModelConfig, Tokens
 from guesswhat_jax.models.vlp.layout import POSITIONS, TEXT_OFFSET
-from guesswhat_jax.pretrained.bert import load_bert
+from guesswhat_jax.pretrained.bert import load_bert, published_sizes
 from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.pretrained.vlp import load_vlp
 from guesswhat_jax.settings.config import fields_of
@@ -46,7 +46,8 @@ class VlpStage(Stage):
     """Its model has the transformer as `encoder`, and so can start from any other such run."""
 
     settings = Stage.settings | {
-        # A hub name or folder. "auto" is bert-base-cased for a base model.
+        # A hub name or folder, which also gives the model its sizes.
+        # "auto" is bert-base-cased for a base model.
         "init.bert": path(Role.WEIGHTS),
         "init.vlp": path(Role.WEIGHTS),  # VLP's released checkpoint, in the place of "auto".
         # A row of MODEL_SIZES, or empty for init.run's. Any of its fields that is set overrides it.
@@ -66,6 +67,8 @@ class VlpStage(Stage):
             model.size = "base"
         defaults = dict(origin.model if origin and not model.size else MODEL_SIZES[model.size])
         defaults |= _VLP_CHECKPOINT if init.vlp else {}
+        if init.bert not in ("", "auto") and not init.run:  # Its checkpoint may be gone later.
+            defaults |= origin.model if origin else _bert_sizes(init.bert)
         model.update({key: defaults[key] for key in MODEL_SIZES["base"] if model[key] is None})
         if init.bert == "auto":
             from_bert = model.size == "base" and not (init.run or init.vlp)
@@ -73,6 +76,11 @@ class VlpStage(Stage):
         if init.vlp:
             config.tokenizer = config.tokenizer or _VLP_VOCABULARY
         _check_model(model, init)
+
+    @classmethod
+    def assume(cls, config: ConfigDict) -> None:
+        if config.init.bert not in ("", _VLP_VOCABULARY):
+            config.assumed.words = published_sizes(config.init.bert)["words"]
 
     @classmethod
     def new_tokenizer(cls, config: ConfigDict, dataset: Dataset) -> WordPiece:
@@ -141,6 +149,13 @@ class VlpStage(Stage):
         yield f"The regions are {record['regions']}. The paper's are a Faster R-CNN's."
         if record["stores"] == ["detections"] and self.reads_gold_boxes:
             yield "Each gold box borrows a detection's features, where the paper extracts its own."
+
+
+def _bert_sizes(name: str) -> dict[str, Any]:
+    """The default checkpoint's are known, so that planning with it needs no network."""
+    if name != _VLP_VOCABULARY:
+        return published_sizes(name)
+    return {key: MODEL_SIZES["base"][key] for key in ("width", "layers", "heads", "mlp_width")}
 
 
 def _check_model(model: ConfigDict, init: ConfigDict) -> None:

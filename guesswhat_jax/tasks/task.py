@@ -90,7 +90,7 @@ def require_shapes(
     """
     for name, leaf in parameter_shapes(task).items():
         found = params[name].shape if name in params else None
-        if found != leaf.shape and (found or whole):
+        if found != leaf.shape and (found is not None or whole):
             raise UsageError(f"{name} must have shape {leaf.shape}, but {origin} has {found}")
 
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from guesswhat_jax.models.batches import RegionBatch
+from guesswhat_jax.models.batches import DialogueBatch, RegionBatch
 from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS, ModelConfig
 from guesswhat_jax.models.layers import (
     Dropout,
@@ -22,6 +22,8 @@ from guesswhat_jax.models.vlp.regions import RegionEmbedding
 
 
 class Encoder(nnx.Module):
+    """The transformer that all the SPIEL paper's models share, as their attribute `encoder`."""
+
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
         self.config = config
         self.words = embedding(config, config.tokens.size, rngs)
@@ -37,7 +39,7 @@ class Encoder(nnx.Module):
     def __call__(
         self, slots: layout.Slots, batch: RegionBatch, read: jax.Array, key: jax.Array | None = None
     ) -> tuple[jax.Array, list[KeysValues]]:
-        """Final states [B, K, D] at the slots `read` [B, K], and each layer's keys and values."""
+        """Returns the states [B, K, D] at the slots `read`, and each layer's keys and values."""
         dropout = Dropout(self.config.dropout, key)
         states = dropout(self.embed(slots, self._embed_regions(batch, dropout)))
         visible = layout.visibility(slots)
@@ -56,6 +58,13 @@ class Encoder(nnx.Module):
             cache.append(context)
         return states, cache
 
+    def states(self, batch: DialogueBatch, length: int, key: jax.Array | None = None) -> jax.Array:
+        """Reads whole dialogues. Returns [B, 1 + R, D]: the states of [CLS] and of each region."""
+        history = batch["questions"], batch["answers"]
+        sequence = layout.lay_out(self.config, batch["present"], *history, length)
+        read = jnp.pad(sequence.region_slots, [(0, 0), (1, 0)])
+        return self(sequence.slots, batch, read, key)[0]
+
     def extend(
         self, slots: layout.Slots, cache: list[KeysValues], start: jax.Array, visible: jax.Array
     ) -> tuple[jax.Array, list[KeysValues]]:
@@ -72,6 +81,7 @@ class Encoder(nnx.Module):
         return states, extended
 
     def embed(self, slots: layout.Slots, regions: jax.Array | None = None) -> jax.Array:
+        """Returns the input [B, T, D] of the first layer."""
         content = self.words(slots.token) + self.positions(slots.position)
         if self.config.turn_embeddings:
             content += self.turns(slots.turn) + self.answers(slots.answer - ABSENT)
