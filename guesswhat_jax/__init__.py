@@ -49,7 +49,11 @@ def __dir__() -> list[str]:
 def _refuse_a_hidden_input_pipeline() -> None:
     """JAX projects often have a module of this name, and Python can import only one of them."""
     found = importlib.util.find_spec("input_pipeline")
-    if found and found.origin and not Path(found.origin).with_name("records.py").exists():
+    if (
+        found
+        and found.origin
+        and not (Path(found.origin).parent / "scripted/lexicon.toml").exists()
+    ):
         clash = (
             f"{found.origin} hides guesswhat-jax's own input_pipeline package: rename it, or move "
             "it into a package of yours"

@@ -66,12 +66,12 @@ class Agent:
         self._regions: dict[Path, SceneRegions] = {}
         self._policies: dict[int, tuple[Policy, dict[str, Any]]] = {}
         self._source = functools.cache(lambda of: of.run.regions(request.data))
-        # All of these may refuse, and should do so now.
-        self._source(stage), self._predictor(stage, 1)
+        self._source(stage)  # This and the rest may refuse, and should do so now.
+        self._predictor(stage, 1)
         if stage.asks:
             self.max_turns, self.rules = stage.turn_limit(request), self._policy(1)[1]
-        elif request.policy:
-            self._require(False, "ask, and so takes no policy")
+        elif request.policy or request.oracle or request.max_turns is not None:
+            self._require(False, "ask, and so takes no policy, oracle or max_turns")
 
     def ask(self, games: Games) -> Any:
         """Returns the next question, or None when it is time to guess."""
@@ -217,7 +217,7 @@ def _parsed(games: Any, with_target: bool = False) -> list[Game]:
 
 def _game(record: Any, with_target: bool) -> Game:
     scene = parse_scene(record)
-    target = parse_target(record, scene) if with_target else 0
-    return Game(
-        str(record.get("id", record.get("dialogue_id", ""))), scene, target, parse_turns(record)
-    )
+    name = str(record.get("id", record.get("dialogue_id", "")))
+    if with_target:  # An Oracle reads no history, whose last turn may still lack its answer.
+        return Game(name, scene, parse_target(record, scene))
+    return Game(name, scene, 0, parse_turns(record))

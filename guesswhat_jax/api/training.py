@@ -91,8 +91,11 @@ def _validate(stage: Stage, data: TrainingData, params: Params) -> Scores:
     scores = data.validate(stage.training_predictor(params))
     if "score" in scores:
         return scores
-    loss = np.sum([value for name, value in scores.items() if name.endswith("_loss")], axis=0)
-    score = -loss if stage.config.train.select_on == "loss" else scores["accuracy"]
+    losses = [value for name, value in scores.items() if name.endswith("_loss")]
+    if not (losses if (wanted := stage.config.train.select_on) == "loss" else "accuracy" in scores):
+        raise UsageError(f"train.select_on is {wanted}, but validation gave only {(*scores,)}")
+    loss = np.sum(losses, axis=0)
+    score = -loss if wanted == "loss" else scores["accuracy"]
     # A loss that is not finite must stop the run, whatever it is selected on.
     return scores | {"score": np.where(np.isfinite(loss), score, np.nan)}
 

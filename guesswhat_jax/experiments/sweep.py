@@ -15,6 +15,7 @@ from guesswhat_jax.api.training import train
 from guesswhat_jax.errors import UsageError, callers_mistakes
 from guesswhat_jax.experiments.evaluations import EVALUATIONS, evaluate_once
 from guesswhat_jax.lifecycle.planning import resolve_without_data
+from guesswhat_jax.plugins import STAGES
 from guesswhat_jax.report.table import Table
 from guesswhat_jax.runs.folder_lock import only_writer
 from guesswhat_jax.runs.outputs import Outputs
@@ -24,6 +25,7 @@ from guesswhat_jax.settings.overrides import Overrides
 from guesswhat_jax.settings.stage import checked_copy
 from guesswhat_jax.stages.stage import open_stage
 from guesswhat_jax.training.hosts import on_first_host
+from input_pipeline.dataset import Dataset
 from input_pipeline.locations import AnyPath, location
 from input_pipeline.storage import files
 
@@ -72,7 +74,12 @@ def _configs(config: Any, overrides: Sequence[Overrides], seeds: int) -> list[Co
         raise UsageError("a sweep needs a list of overrides, with an item for each row")
     if type(seeds) is not int or seeds < 1:
         raise UsageError("seeds must be a whole number of at least 1")
-    return [each for item in overrides for each in _seeded(load_config(config, item), seeds)]
+    configs = [each for item in overrides for each in _seeded(load_config(config, item), seeds)]
+    for each in configs:
+        STAGES.find(each.task).check_inputs(each)
+        if each.data:  # Or else `train` says that it is needed.
+            Dataset(location(each.data))
+    return configs
 
 
 def _seeded(config: ConfigDict, seeds: int) -> Iterator[ConfigDict]:

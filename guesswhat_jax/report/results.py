@@ -167,8 +167,9 @@ def _score_rows(evaluation: Evaluation) -> Iterator[Sequence[Cell]]:
     metrics, protocol = evaluation.metrics, evaluation.protocol
     baseline = metrics.get("category_baseline", metrics.get("majority_baseline"))
     names = evaluation.label, evaluation.folder.name
-    counts = metrics.get("count"), (metrics.get("generator") or {}).get("perplexity")
-    data = protocol.get("split") or protocol["games"], protocol["data"][:8]
+    perplexity = (metrics.get("generator") or {}).get("perplexity")
+    counts = metrics.get("count"), perplexity and Fine(perplexity)
+    data = protocol.get("split") or protocol.get("games", ""), protocol.get("data", "")[:8]
     for task, score in evaluation.stage.headlines(metrics).items():
         yield *names, task, Estimate(*score), metrics.get("chance"), baseline, *counts, *data
 

@@ -182,7 +182,8 @@ class Stage:
     # Its examples.
 
     def encode(self, games: Sequence[Game], source: RegionSource, origin: Path) -> Any:
-        """Returns games as arrays, for the next three methods. Errors name their `origin`."""
+        """Returns games in any form that the next three methods take. It must have a method
+        `text_counts`, whose dict goes into the protocol. Errors name the games' `origin`."""
         raise NotImplementedError
 
     def examples(self, games: Any) -> dict[str, Examples]:
@@ -279,6 +280,8 @@ class Stage:
 
     def headlines(self, metrics: Mapping[str, Any]) -> dict[str, tuple[float, Sequence[float]]]:
         """Returns the scores that a table shows, by name, each with its 95% interval."""
+        if not metrics.keys() >= {"accuracy", "interval"}:
+            raise UsageError(f"{self.config.task} scores no accuracy, so it must define headlines")
         return {metrics["task"]: (metrics["accuracy"], metrics["interval"])}
 
     def depends_on(self, request: Request) -> list[object]:

@@ -39,7 +39,8 @@ def test_it_gives_the_oracles_probabilities(study, agent, games):
     for found, row in zip(agent.answer_probabilities(games, questions), first, strict=True):
         assert found == pytest.approx(row["probabilities"], abs=ROUNDING)
     assert agent.answer(games, questions) == [row["predicted"] for row in first]
-    assert agent.answer(games[0], questions)[0] == first[0]["predicted"]
+    waiting = games[0] | {"qas": [{"question": questions[0]}]}
+    assert agent.answer(waiting, questions)[0] == first[0]["predicted"]
 
 
 @pytest.mark.parametrize("name", ["spiel", "ensemble"])

@@ -55,13 +55,13 @@ def test_the_manuals_commands_train_play_evaluate_resume_and_report(project):
     for line in (
         line for line in lines if line.startswith("guesswhat") and "experiment" not in line
     ):
-        run(line)
-        if "train" in line.split():  # Stopped at its end, it goes on.
-            name = line.split("runs/")[-1].split()[0]
-            before = read_rows(folder / "runs" / name / "metrics.jsonl")
-            run(f"{line} --config.train.steps=210")
-            after = read_rows(folder / "runs" / name / "metrics.jsonl")
-            assert after[: len(before)] == before and after[-1]["step"] == 210
+        if not line.startswith("guesswhat train"):
+            run(line)
+            continue
+        line += " --config.train.patience=0 --config.train.validate_every=100"
+        log, _ = folder / line.split("--workdir")[1].split()[0] / "metrics.jsonl", run(line)
+        before, _ = read_rows(log), run(f"{line} --config.train.steps=210")
+        assert read_rows(log)[: len(before)] == before and read_rows(log)[-1]["step"] == 210
 
     config = json.loads((folder / "runs/bag/config.json").read_text())
     assert (config["model"]["encoder"], config["model"]["bag_width"]) == ("mylab.BagEncoder", 32)
@@ -72,9 +72,12 @@ def test_the_manuals_commands_train_play_evaluate_resume_and_report(project):
     rows = csv.DictReader((folder / "mylab_files/scores.csv").read_text().splitlines())
     scores = {(row["run"].split()[0], row["evaluation"]): row for row in rows}
     assert scores.keys() >= {("bag", "bag"), ("naming", "naming"), ("spiel", "curious")}
-    assert float(scores["naming", "naming"]["score"]) > 30, "it learns"
+    naming = json.loads((folder / "scores/naming/metrics.json").read_text())
+    assert float(scores["naming", "naming"]["score"]) == naming["accuracy"]
     assert "curious" in (folder / "mylab_files/dialogues.csv").read_text()
-    assert "name_loss" in read_rows(folder / "runs/naming/metrics.jsonl")[-1]
+    log = read_rows(folder / "runs/naming/metrics.jsonl")
+    first, *_, last = (row["name_loss"] for row in log if row["phase"] == "train")
+    assert last < 0.8 * first
 
 
 @pytest.mark.slow

@@ -77,7 +77,7 @@ def test_no_stages_name_has_a_meaning(study, tmp_path):
     names |= {"spiel": "oracle", "control": "questioner"}
     stages = {names[name]: tiny[name] for name in names if name != "control"}
     config = experiment_config("built_in", **stages)
-    config.update(images=tiny.images, control=True, evaluation=tiny.evaluation)
+    config.update(images=tiny.images, control=True, evaluation={"sample": 17})
     config.spiel.seed = 1000
     config.control_.oracle = config.control_.init.run = "answer_model"
     config.oracle.update(answer_model="spiel", control_stage="questioner", init={"run": "control_"})

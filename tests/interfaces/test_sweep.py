@@ -15,13 +15,15 @@ SMALL |= {"train.steps": 6, "train.batch_size": 8, "train.length_buckets": 1, "m
 @pytest.mark.slow
 def test_rows_are_the_settings_that_vary_with_the_validation_scores_of_their_seeds(study, tmp_path):
     config = guesswhat_jax.load_config("vlstm_guesser", SMALL | {"data": study / "data"})
-    rows = [["train.learning_rate=0.1", "most_turns=10"], {"train.learning_rate": 1e-5}]
+    rows = [["train.learning_rate=0.01", "most_turns=10"], {"train.learning_rate": 1e-5}]
     result = guesswhat_jax.sweep(config, rows, str(tmp_path / "sweep"), seeds=3)
     fast, slow = result["rows"]
-    assert [fast["settings"], slow["settings"]] == [{"train.learning_rate": r} for r in (0.1, 1e-5)]
+    assert [fast["settings"], slow["settings"]] == [
+        {"train.learning_rate": r} for r in (0.01, 1e-5)
+    ]
     scores = []
     for seed in range(3):
-        changes = {"train.learning_rate": 0.1, "seed": seed, "schedule_seed": seed}
+        changes = {"train.learning_rate": 0.01, "seed": seed, "schedule_seed": seed}
         guesswhat_jax.train(guesswhat_jax.load_config(config, changes), tmp_path / str(seed))
         scores.append(guesswhat_jax.evaluate(tmp_path / str(seed), split="valid")["accuracy"])
     assert (fast["mean"], fast["deviation"]) == pytest.approx(
@@ -30,7 +32,7 @@ def test_rows_are_the_settings_that_vary_with_the_validation_scores_of_their_see
     assert fast["deviation"] > 0
     table = list(csv.DictReader((tmp_path / "sweep/sweep.csv").read_text().splitlines()))
     assert [(row["train.learning_rate"], row["seeds"]) for row in table] == [
-        ("0.1", "3"),
+        ("0.01", "3"),
         ("1e-05", "3"),
     ]
 
@@ -38,7 +40,7 @@ def test_rows_are_the_settings_that_vary_with_the_validation_scores_of_their_see
     flags = [f"--config.{key}={value}" for key, value in SMALL.items()]
     flags += [f"--config.data={study / 'data'}", "--workdir", tmp_path / "sweep"]
     for seed in (0, 1):  # Seeds may also be listed, and runs that exist are not trained again.
-        flags += ["--row", "train.learning_rate=0.1", f"seed={seed}", f"schedule_seed={seed}"]
+        flags += ["--row", "train.learning_rate=0.01", f"seed={seed}", f"schedule_seed={seed}"]
     printed = run_command("sweep", "--config", "vlstm_guesser", *flags)
     assert printed.splitlines()[2].split()[1::2] == [f"{np.mean(scores[:2]):.1f}", "2"]
     assert contents(tmp_path / "sweep" / "evaluations") == before

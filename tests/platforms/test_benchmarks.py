@@ -11,7 +11,7 @@ from benchmarks.speed.worker import Worker
 @pytest.fixture(scope="module")
 def contenders():
     needs("torch")
-    with Worker("ours") as ours, Worker("peer.contenders") as peer:
+    with Worker("speed.ours") as ours, Worker("peer.contenders") as peer:
         yield ours, peer
 
 
