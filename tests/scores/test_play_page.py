@@ -34,7 +34,7 @@ def folder(study, tmp_path_factory):
 def page(study, folder):
     command = ["serve", "--workdir", study / "spiel", "--images", folder, "--port", 0]
     flags = vars(parse(list(map(str, [*command, "--out", folder / "played.jsonl"]))))
-    del flags["command"]
+    del flags["command"], flags["trust"]
     server = open_server(**flags)
     assert server.effective_host == "127.0.0.1"
     threading.Thread(target=server.run, daemon=True).start()
