@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
 
+_SUMMARY = "summary.json"
+
 
 @callers_mistakes()
 def train(config: ConfigDict | AnyPath, workdir: AnyPath) -> dict[str, Any]:
@@ -52,17 +55,21 @@ def _train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
         else:
             stage = resumed(config, dataset, open_stage(workdir))
         stage.check_folder(is_new)
-        run, learner, data = stage.run, build_learner(stage), stage.training_data(dataset)
-        schedule = _schedule(config.train, data.examples_per_epoch)
+        run, learner = stage.run, build_learner(stage)
+        data = functools.cache(lambda: stage.training_data(dataset))
+        # A run that has ended may take no step now, and then it needs no data.
+        if not ((workdir / _SUMMARY).exists() and "examples_per_epoch" in run.record):
+            run.record["training_data"] = data().summary
+            run.record["examples_per_epoch"] = data().examples_per_epoch
+        schedule = _schedule(config.train, epoch := run.record["examples_per_epoch"])
         if is_new:
             run.record["id"] = run_id(run)
             run.require_own_checkpoints(checkpoints.LATEST)  # Those of later groups of members.
         else:
             require_not_past(run, schedule.steps)
             record_changes(run, checkpoints.latest_step(workdir) or 0)
-        run.record.update(training_data=data.summary, examples_per_epoch=data.examples_per_epoch)
         write_run(stage, dataset, is_new)
-        logger.info("%s: %s", workdir.name, in_words(data.summary))
+        logger.info("%s: %s", workdir.name, in_words(run.record["training_data"]))
 
         jobs = (
             loop.Job(
@@ -70,7 +77,7 @@ def _train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
                 learner=learner,
                 schedule=schedule,
                 seeds=seeds,
-                feed=functools.partial(data.steps, seeds),
+                feed=functools.partial(_steps, data, seeds),
                 validate=functools.partial(_validate, stage, data),
                 starting_params=functools.partial(starting_params, stage),
                 validate_first=run.record["starts_trained"],
@@ -78,17 +85,21 @@ def _train(config: ConfigDict, workdir: Path) -> dict[str, Any]:
             )
             for folder, seeds in run.groups.items()
         )
-        summary = _summary(config, list(map(loop.train, jobs)), data.examples_per_epoch)
+        summary = _summary(config, list(map(loop.train, jobs)), epoch)
         if stage.spiel_round is not None:
             summary["spiel_round"] = stage.spiel_round
         if stage.spiel_round == 0:
             logger.warning("%s: %s", workdir.name, KEPT_ROUND_0)
-        on_first_host(files.write_json)(workdir / "summary.json", summary)
+        on_first_host(files.write_json)(workdir / _SUMMARY, summary)
     return summary
 
 
-def _validate(stage: Stage, data: TrainingData, params: Params) -> Scores:
-    scores = data.validate(stage.training_predictor(params))
+def _steps(data: Callable[[], TrainingData], *arguments: Any) -> loop.Steps:
+    return data().steps(*arguments)
+
+
+def _validate(stage: Stage, data: Callable[[], TrainingData], params: Params) -> Scores:
+    scores = data().validate(stage.training_predictor(params))
     if "score" in scores:
         return scores
     losses = [value for name, value in scores.items() if name.endswith("_loss")]

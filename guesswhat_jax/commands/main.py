@@ -37,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # writes the cache, and it would run ahead of the others until they timed out.
     if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     return _run(command)
 
 

@@ -144,7 +144,7 @@ class SelfPlay:
 
     def play_round(self, number: int, params: Params) -> None:
         """Plays and stores a round, unless these very weights have played it before."""
-        run, weights = self._stage.run, int(sum_of_bits(params))
+        run, weights = self._stage.run, sum_of_bits(params)
         if hosts.anyone(not rounds.was_played_with(run, number, weights)):
             played = self._play(number, params)
             hosts.on_first_host(rounds.write_round)(run, number, played, weights, self.scenes)

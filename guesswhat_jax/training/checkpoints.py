@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from etils import epath
 from orbax.checkpoint import v1 as ocp
 
@@ -205,17 +206,25 @@ def _facts(folder: Path) -> dict[str, Any] | None:
 
 
 def _checksum(tree: Any, facts: dict[str, Any]) -> int:
-    return zlib.crc32(json.dumps([int(sum_of_bits(tree)), facts], sort_keys=True).encode())
+    return zlib.crc32(json.dumps([sum_of_bits(tree), facts], sort_keys=True).encode())
 
 
-@jax.jit
-def sum_of_bits(tree: Any) -> jax.Array:
+def sum_of_bits(tree: Any) -> int:
     """Returns the sum of a tree's 32-bit values, each read as an unsigned integer.
 
     The sum wraps around, and so is the same on every mesh.
     """
-    leaves = jax.tree.leaves(tree)
-    return jnp.stack([jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in leaves]).sum()
+    if jax.default_backend() == "cpu" and jax.process_count() == 1:  # Compiling would take longer.
+        return int(_wrapping_sum(np, jax.device_get(tree)))
+    return int(_on_devices(jnp, tree))
+
+
+def _wrapping_sum(library: Any, tree: Any) -> Any:
+    sums = [leaf.view(np.uint32).sum(dtype=np.uint32) for leaf in jax.tree.leaves(tree)]
+    return library.stack(sums).sum(dtype=np.uint32)
+
+
+_on_devices = jax.jit(_wrapping_sum, static_argnums=0)
 
 
 def _absolute(run: Path) -> Path:

@@ -4,15 +4,11 @@ import json
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from etils import epath
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.summary import scalar
 
 from guesswhat_jax.errors import UsageError
 
@@ -46,9 +42,11 @@ class Log:
         self._file.truncate(kept)
         self.tensorboard = self._folder / "tensorboard"
         self.tensorboard.mkdir(exist_ok=True)
-        # Not SummaryWriter: on a full disk its thread dies, and the next event waits for ever.
-        self._events = EventsWriter(str(self.tensorboard / "events"))
-        self._add_event(last_kept + 1, session_log=SessionLog(status=SessionLog.START))
+        from guesswhat_jax.training.events import (
+            Events,  # Slow to import, and only training needs it.
+        )
+
+        self._events = Events(self.tensorboard, last_kept + 1)
 
     def write(self, step: int, phase: str, values: Mapping[str, np.ndarray | float]) -> None:
         """Appends a line to `metrics.jsonl`, and writes the same values to TensorBoard.
@@ -61,13 +59,13 @@ class Log:
         for name, each in lists.items():
             for member, value in enumerate(each):
                 suffix = f"/member_{member}" if len(each) > 1 else ""
-                self._add_event(step, summary=scalar(f"{phase}/{name}{suffix}", value))
+                self._events.add(step, f"{phase}/{name}{suffix}", value)
         self._events.flush()
 
     def write_speed(self, step: int, values: Mapping[str, float]) -> None:
         """Writes timings to TensorBoard alone, since they differ from run to run."""
         for name, value in values.items():
-            self._add_event(step, summary=scalar(f"speed/{name}", value))
+            self._events.add(step, f"speed/{name}", value)
 
     def flush(self) -> None:
         """Writes the log to disk, and uploads it if the run is in an object store.
@@ -88,9 +86,6 @@ class Log:
         self._events.close()
         if self._folder != self._run:
             shutil.rmtree(self._folder)
-
-    def _add_event(self, step: int, **content: object) -> None:
-        self._events.write_event(Event(wall_time=time.time(), step=step, **content))
 
     def _step(self, line: bytes, number: int) -> int:
         try:
