@@ -47,10 +47,15 @@ def random_corpus(config: ConfigDict, folder: Path, images: int = 100) -> tuple[
     return stage, stage.encode(select(games, ["success"], stage.most_turns)[0], source, folder)
 
 
-def typical_steps(stage: Stage, games: Any, count: int) -> list[Step]:
-    """From evenly spaced draws, so that few steps have the objectives and lengths of many."""
+def typical_steps(stage: Stage, games: Any, count: int, by_epoch: bool = False) -> list[Step]:
+    """Returns evenly spaced draws, so that few steps have the objectives and lengths of many.
+
+    The objectives take equal shares, or else those that they have of an epoch.
+    """
     config = stage.config
-    objectives = {n: plan_objective(config, each) for n, each in stage.examples(games).items()}
+    examples = stage.examples(games)
+    weights = stage.epoch(examples) if by_epoch else dict.fromkeys(examples, 1)
+    objectives = {name: plan_objective(config, examples[name], weights[name]) for name in examples}
     feed = Feed(objectives, config.train.batch_size, [0], [[n] for n in range(config.members)])
     groups = feed.groups_at((np.arange(count) + 0.5) / count)
     return [Step(*feed.step(group, visit)) for visit, group in enumerate(groups)]

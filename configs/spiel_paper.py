@@ -36,6 +36,8 @@ def get_config() -> ConfigDict:
         following(stages["questioner"].init),
         following(stages["questioner"].model),
     )
+    with baseline.model.unlocked():
+        del baseline.model["history"]  # It reads no dialogue.
 
     config = experiment_config("data", **stages)
     config.paper_tables = True

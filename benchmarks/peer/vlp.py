@@ -10,8 +10,10 @@ from benchmarks.peer.layers import DEVICE, Batch, KeysValues, Network, take
 from benchmarks.speed.work import Arrays
 
 REGION, QUESTION, ANSWER, GENERATED = range(4)
-PADDING, SOURCE, TOKEN, QUERY = range(4)
+PADDING, SOURCE, TOKEN, QUERY, CANDIDATE = range(5)
 _FIRST_POSITION = 102
+
+Block = tuple[Tensor, Any, Any, int]  # Tokens, their positions and segments, and their role.
 
 
 class Sequence(NamedTuple):
@@ -52,12 +54,11 @@ class Vlp(Network):
         target: tuple[Tensor, Tensor] | None = None,  # The question to write, and its labels.
     ) -> Sequence:
         ids, (described, present) = self.ids, regions
-        answer_tokens = torch.where(answers < 0, -1, ids["stop"] + 1 + answers)
-        history = torch.cat([questions, answer_tokens[..., None]], 2).flatten(1)
+        history = self._history(questions, answers)
         is_answer = history > ids["stop"]
         one = torch.ones(len(present), 1, dtype=torch.long, device=DEVICE)
         start = _FIRST_POSITION + 1 + (history >= 0).sum(1, keepdim=True)
-        blocks: list[tuple[Tensor, Any, Any, int]] = [
+        blocks: list[Block] = [
             (ids["cls"] * one, 0, REGION, SOURCE),
             (present.long() - 1, 0, REGION, SOURCE),
             (ids["sep"] * one, _FIRST_POSITION - 1, REGION, SOURCE),
@@ -68,15 +69,67 @@ class Vlp(Network):
             places = start + torch.arange(target[0].shape[1], device=DEVICE)
             queries = torch.where(target[1] < 0, -1, ids["mask"])
             blocks += [(target[0], places, GENERATED, TOKEN), (queries, places, GENERATED, QUERY)]
+        embedded, roles, positions, _ = self._packed(blocks, described, [1])
+        return Sequence(embedded, roles, positions, start)
+
+    def _history(self, questions: Tensor, answers: Tensor) -> Tensor:
+        answer_tokens = torch.where(answers < 0, -1, self.ids["stop"] + 1 + answers)
+        return torch.cat([questions, answer_tokens[..., None]], 2).flatten(1)
+
+    def _packed(
+        self, blocks: list[Block], described: Tensor, of_regions: list[int]
+    ) -> list[Tensor]:
+        """Embedded slots, their roles and positions, and the place that each had in the blocks."""
         columns = [torch.cat([torch.zeros_like(b[0]) + b[n] for b in blocks], 1) for n in range(4)]
         real = columns[0] >= 0
         order = (~real).byte().argsort(dim=1, stable=True)[:, : int(real.sum(1).max())]
         tokens, positions, segments, roles = (column.gather(1, order) for column in columns)
 
-        is_region = ((order >= 1) & (order <= present.shape[1]))[..., None]
-        placed = take(described, (order - 1).clamp(0, present.shape[1] - 1))
-        content = torch.where(is_region, placed, self.text(tokens, positions))
-        return Sequence(self.finish(content, segments), roles * (tokens >= 0), positions, start)
+        flags = torch.cat([torch.full_like(b[0][0], n in of_regions) for n, b in enumerate(blocks)])
+        placed = take(described, (flags.cumsum(0) - 1).clamp(min=0)[order])
+        content = torch.where(flags[order, None] > 0, placed, self.text(tokens, positions))
+        return [self.finish(content, segments), roles * (tokens >= 0), positions, order]
+
+    def causal_loss(self, batch: Batch) -> Tensor:
+        """Both objectives from one pass, in our causal layout."""
+        ids, prefix = self.ids, "candidate_"
+        offered = {k.removeprefix(prefix): v for k, v in batch.items() if k.startswith(prefix)}
+        (seen, present), (candidates, real) = self.regions(batch), self.regions(offered)
+        questions, history = batch["questions"], self._history(batch["questions"], batch["answers"])
+        one, is_answer = torch.ones_like(history[:, :1]), history > ids["stop"]
+        blocks: list[Block] = [
+            (ids["cls"] * one, 0, REGION, SOURCE),
+            (present.long() - 1, 0, REGION, SOURCE),
+            (ids["sep"] * one, _FIRST_POSITION - 1, REGION, TOKEN),
+            (history, _FIRST_POSITION - 1 + (history >= 0).cumsum(1), QUESTION + is_answer, TOKEN),
+            (ids["sep"] * one, 0, GENERATED, CANDIDATE),
+            (real.long() - 1, 0, GENERATED, CANDIDATE),
+        ]
+        embedded, roles, positions, order = self._packed(
+            blocks, torch.cat([seen, candidates], 1), [1, 5]
+        )
+        states = self.encode(Sequence(embedded, roles, positions, one))[0]
+
+        first_word = 2 + present.shape[1]
+        scores = torch.full(real.shape, -torch.inf, device=DEVICE)
+        is_candidate = (roles == CANDIDATE) & (order > first_word + history.shape[1])
+        scores[real] = self.mlp("guesser", states[is_candidate])[:, 0].float()
+
+        # A word is followed by the next or by [SEP], and an answer by a first word or by [STOP].
+        after = functional.pad(questions[..., 1:], (0, 1), value=-1)
+        after = torch.where(after < 0, ids["sep"], after)
+        after[..., -1] = -1
+        firsts = functional.pad(questions[..., 0], (0, 1), value=-1)
+        firsts = torch.where((firsts < 0) & batch["finished"][:, None], ids["stop"], firsts)
+        labels = torch.cat(
+            [firsts[:, :1], torch.cat([after, firsts[:, 1:, None]], 2).flatten(1)], 1
+        )
+        places = (order - first_word + 1).clamp(0, history.shape[1])
+        labels = labels.gather(1, places).masked_fill(roles != TOKEN, -1)
+        opens = places % (questions.shape[2] + 1) == 0
+        logits = self.token_logits(states[labels >= 0], opens[labels >= 0])
+        asking = functional.cross_entropy(logits, labels[labels >= 0], reduction="sum")
+        return functional.cross_entropy(scores, batch["target"]) + asking / (25 * len(scores))
 
     def encode(self, sequence: Sequence) -> tuple[Tensor, list[Tensor], list[KeysValues]]:
         """The final states, and each layer's inputs and its keys and values."""
@@ -85,6 +138,7 @@ class Vlp(Network):
         visible = (roles[:, None] == SOURCE) | (
             prefix & (positions[:, None] < positions[..., None])
         )
+        visible = visible | ((roles[:, :, None] == CANDIDATE) & (roles[:, None] != PADDING))
         visible = visible | torch.eye(roles.shape[1], dtype=torch.bool, device=DEVICE)
         inputs, contexts = [], []
         for name in self.layers:
@@ -119,6 +173,8 @@ class Vlp(Network):
         return logits.scatter(1, closing[:, None], -torch.inf)
 
     def loss(self, objective: str, batch: Batch) -> Tensor:
+        if objective == "dialogue":
+            return self.causal_loss(batch)
         regions, dialogue = self.regions(batch), (batch["questions"], batch["answers"])
         if objective == "guess":
             return functional.cross_entropy(

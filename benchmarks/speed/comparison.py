@@ -50,6 +50,7 @@ def compare(name: str, device: dict[str, Any], repeats: int, tiny: bool = False)
     dtypes = [
         dtype for dtype, rate in rates["torch"].items() if 2 * rate > max(rates["torch"].values())
     ]
+    others = _in_the_papers_layout(entry)
     with contextlib.ExitStack() as stack:
         workers = {"ours": stack.enter_context(Worker("speed.ours"))}
         stack.enter_context(_holding(workers["ours"], entry))
@@ -57,8 +58,9 @@ def compare(name: str, device: dict[str, Any], repeats: int, tiny: bool = False)
             workers[title] = stack.enter_context(Worker(_PEER))
         work, precisions = workers["ours"].ask("work"), {}
         for title, options in _peers(name).items():
+            its_work = others[title][0] if title in others else work
             precisions[title] = _hold_fastest(
-                workers[title], entry.contender, work, dtypes, options
+                workers[title], entry.contender, its_work, dtypes, options
             )
         precisions["ours"], first = work.config["train"]["precision"], workers["ours"].timed()[0]
         seconds: dict[str, list[float]] = {title: [] for title in workers}
@@ -66,10 +68,11 @@ def compare(name: str, device: dict[str, Any], repeats: int, tiny: bool = False)
             for title, worker in workers.items():
                 seconds[title].append(worker.timed()[0])
         count, flops = workers["ours"].ask("size")
+        counts = dict.fromkeys(workers, count) | {title: n for title, (_, n) in others.items()}
         sides: dict[str, Any] = {
             title: {
-                "per_second": count / statistics.median(seconds[title]),
-                "spread": [count / max(seconds[title]), count / min(seconds[title])],
+                "per_second": counts[title] / statistics.median(seconds[title]),
+                "spread": [counts[title] / end(seconds[title]) for end in (max, min)],
                 "precision": precisions[title],
                 "peak_bytes": worker.call("peak_bytes"),
             }
@@ -87,7 +90,22 @@ def compare(name: str, device: dict[str, Any], repeats: int, tiny: bool = False)
 
 
 def _peers(name: str) -> dict[str, tuple[bool, ...]]:
-    return {"peer": ()} | ({"peer_caching_keys_and_values": (True,)} if name == "self_play" else {})
+    second: dict[str, dict[str, tuple[bool, ...]]] = {
+        "self_play": {"peer_caching_keys_and_values": (True,)},
+        "questioner_epoch": {"peer_in_the_causal_layout": ()},
+    }
+    return {"peer": (), **second.get(name, {})}
+
+
+def _in_the_papers_layout(entry: entries.Entry) -> dict[str, tuple[Any, float]]:
+    """The first peer's work and its count, if it is not ours."""
+    if not entry.in_the_papers_layout:
+        return {}
+    with (
+        Worker("speed.ours") as ours,
+        _holding(ours, entry._replace(arguments=entry.in_the_papers_layout)),
+    ):
+        return {"peer": (ours.ask("work"), ours.ask("count"))}
 
 
 def _hold_fastest(peer: Worker, kind: str, work: Any, dtypes: list[str], options: tuple) -> str:

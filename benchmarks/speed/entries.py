@@ -1,11 +1,12 @@
-"""The four pieces of work: at the papers' sizes for timing, and tiny for checking."""
+"""The pieces of work: at the papers' sizes for timing, and tiny for checking."""
 
 from typing import Any, NamedTuple
 
-ENTRIES = ("vlstm_ensemble", "vlp_train", "lxmert_train", "self_play")
+ENTRIES = ("vlstm_ensemble", "vlp_train", "lxmert_train", "self_play", "questioner_epoch")
 
 _VLP = ["init.bert="]
 _PLAY = [*_VLP, "max_turns=5", "model.max_question_tokens=12"]
+_CAUSAL = "model.history=causal"
 _LXMERT = ["init.lxmert=", "members=1"]
 _EXACT = ["train.precision=float32", "train.batch_size=4", "train.learning_rate=1e-3"]
 _EXACT += ["assumed.words=50", "assumed.feature_size=8", "assumed.classes=6"]
@@ -21,6 +22,9 @@ class Entry(NamedTuple):
     contender: str  # The class, in both `ours` and the peer.
     arguments: tuple[Any, ...]  # Ours.
     unit: str = "examples"
+    in_the_papers_layout: tuple[
+        Any, ...
+    ] = ()  # If the peer has other work: ours that would make it.
 
 
 def timed(name: str, on_cpu: bool = False) -> Entry:
@@ -31,6 +35,7 @@ def timed(name: str, on_cpu: bool = False) -> Entry:
         "vlp_train": Entry("Trainer", ("questioner", vlp, 4, repeats)),
         "lxmert_train": Entry("Trainer", ("lxmert_guesser", _LXMERT, 4, repeats)),
         "self_play": Entry("Player", (_PLAY, 16 if on_cpu else 256, False), "games"),
+        "questioner_epoch": _epoch(vlp, repeats),
     }[name]
 
 
@@ -44,4 +49,11 @@ def checked(name: str) -> Entry:
             "Trainer", ("lxmert_guesser", [*_LXMERT, *TINY_LXMERT, one_length], 3)
         ),
         "self_play": Entry("Player", ([*_PLAY, *TINY_VLP, "max_turns=2"], 8, True), "games"),
+        "questioner_epoch": _epoch([*_VLP, *TINY_VLP, one_length]),
     }[name]
+
+
+def _epoch(settings: list[str], repeats: int = 1) -> Entry:
+    """In the paper's layout a dialogue is about seven examples, so seven steps have its mix."""
+    causal = "questioner", [*settings, _CAUSAL], 4, repeats, True
+    return Entry("Trainer", causal, "dialogues", ("questioner", settings, 7, repeats, True))

@@ -26,13 +26,21 @@ from guesswhat_jax.training.meter import peak_memory_bytes
 
 class Trainer:
     def __init__(
-        self, folder: Path, name: str, overrides: list[str], steps: int, repeats: int = 1
+        self,
+        folder: Path,
+        name: str,
+        overrides: list[str],
+        steps: int,
+        repeats: int = 1,
+        dialogues: bool = False,
     ) -> None:
         stage, games = random_corpus(load_config(name, overrides), folder)
         self._stage, config = stage, stage.config
         self._learner = build_learner(stage)
         self._state = self._learner.initialise(range(config.members), {})
-        self._steps = typical_steps(stage, games, steps) * repeats
+        self._steps = typical_steps(stage, games, steps, by_epoch=dialogues) * repeats
+        epoch = sum(stage.epoch(stage.examples(games)).values())
+        self._units_per_example = len(games.games) / epoch if dialogues else 1
         self._share = self._learner.devices.member_batches(config.members, config.train.batch_size)
         self._taken = 0
 
@@ -40,13 +48,16 @@ class Trainer:
         weights = jax.device_get(self._state["params"])
         return Training(self._stage.config.to_dict(), _ids(self._stage), weights, self._steps)
 
-    def size(self) -> tuple[int, float]:
-        """Examples, and the matmul FLOPs that they take, padding included."""
+    def count(self) -> float:
+        return len(self._steps) * math.prod(self._share.shape) * self._units_per_example
+
+    def size(self) -> tuple[float, float]:
+        """Examples or dialogues, and the matmul FLOPs that they take, padding included."""
         flops = sum(
             self._learner.flops(self._state, objective, length, self._share.put(batch))
             for objective, length, batch in self._steps
         )
-        return len(self._steps) * math.prod(self._share.shape), flops
+        return self.count(), flops
 
     def run(self) -> Arrays:
         config, measured = self._stage.config, []

@@ -13,6 +13,7 @@ from guesswhat_jax.api.request import Request
 from guesswhat_jax.batches.states import States, encoder_states
 from guesswhat_jax.batches.vlp_games import SceneRegions, VlpGames
 from guesswhat_jax.errors import UsageError, callers_mistakes
+from guesswhat_jax.gameplay.games import guessed_among
 from guesswhat_jax.gameplay.policy import Policy
 from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.stages.stage import open_stage
@@ -132,9 +133,9 @@ class Agent:
         """
         if not (parsed := _parsed(games)):
             raise UsageError("there are no games to encode")
-        examples = self.stage.encode(parsed, self._source(self.stage), self._origin).guessing()
+        encoded = self.stage.encode(parsed, self._source(self.stage), self._origin)
         states = encoder_states(
-            self._predictor(self.stage, len(parsed)), self.stage.states, examples
+            self._predictor(self.stage, len(parsed)), self.stage.states, encoded
         )
         return states if _is_list(games) else States(*(array[0] for array in states))
 
@@ -174,7 +175,8 @@ class Agent:
         if not self._one_shape:
             return self._loaded[stage.folder].for_at_most(games)
         regions = self._regions_of(stage, ())
-        most = max(regions.candidates.counts.max(), regions.detections.counts.max())
+        guessed = guessed_among(stage.model, regions.candidates, regions.detections)
+        most = max(guessed.counts.max(), regions.detections.counts.max())
         tokens = (1 if stage.answers else self.max_turns) * (stage.model.max_question_tokens + 1)
         longest = int(sequence_length(most, tokens))
         return dataclasses.replace(self._loaded[stage.folder], batch_size=1, shortest=longest)

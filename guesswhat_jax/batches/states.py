@@ -10,7 +10,6 @@ from flax import nnx
 
 from guesswhat_jax.batches.prediction import predict
 from guesswhat_jax.training.inference import Predictor
-from input_pipeline.feed import Examples
 
 Reader = Callable[[Any, Any, int], jax.Array]  # From a model, a batch and a length: [B, 1 + C, D].
 
@@ -23,12 +22,13 @@ class States(NamedTuple):
     present: np.ndarray  # [G, C], false at padding
 
 
-def encoder_states(predictor: Predictor, read: Reader, examples: Examples) -> States:
-    """Returns the states that the first member gives to examples of guessing."""
+def encoder_states(predictor: Predictor, read: Reader, games: Any) -> States:
+    """Returns the states that the first member gives to some encoded games."""
     first = {name: members[:1] for name, members in predictor.params.items()}
     reader = dataclasses.replace(predictor, task=_StatesTask(predictor.task, read), params=first)
-    states = predict(reader, "states", examples)[:, 0].swapaxes(1, 2)
-    present = np.arange(examples.regions.max()) < examples.regions[:, None]
+    states = predict(reader, "states", games.guessing())[:, 0].swapaxes(1, 2)
+    counts = np.array([len(game.scene.objects) for game in games.games])
+    present = np.arange(counts.max()) < counts[:, None]
     objects = np.where(present[..., None], states[:, 1 : 1 + present.shape[1]], 0)
     return States(states[:, 0], objects, present)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from guesswhat_jax.gameplay.games import Played, Regions, View, game_keys
+from guesswhat_jax.gameplay.games import Played, Regions, View, game_keys, guessed_among
 from guesswhat_jax.models.batches import AnswerBatch, AskBatch, DialogueBatch, RegionBatch
 from guesswhat_jax.models.config import ABSENT, ModelConfig
 from guesswhat_jax.models.vlp.layout import sequence_length
@@ -100,21 +100,30 @@ class VlpGames:
 
     def guessing(self) -> Examples:
         """Returns one example for each game, with its whole dialogue and its target."""
-        return guessing(
-            self.candidates, self.rows, self.targets, self.dialogues, self.model.max_turns
-        )
+        regions = guessed_among(self.model, self.candidates, self.detections)
+        examples = whole_dialogues(regions, self.rows, self.dialogues, self.model.max_turns)
+        return examples.adding(target=self.targets)
+
+    @functools.cached_property
+    def finished(self) -> np.ndarray:
+        """Whether each dialogue ended with a guess, and is not cut."""
+        ended = np.array([game.status != "incomplete" for game in self.games])
+        return ended & (self.dialogues.turns.counts <= self.model.max_turns)
 
     @functools.cached_property
     def asked(self) -> tuple[np.ndarray, np.ndarray]:
-        """The game and turn of each example of `asking`."""
+        """The game and turn of each question that the generator must write, [STOP] included."""
         turns, limit = self.dialogues.turns, self.model.max_turns
-        finished = np.array([game.status != "incomplete" for game in self.games])
-        stops = np.flatnonzero(finished & (turns.counts <= limit))
+        stops = np.flatnonzero(self.finished)
         kept = turns.places() < limit
         return (
             np.concatenate([turns.owners()[kept], stops]),
             np.concatenate([turns.places()[kept], turns.counts[stops]]),
         )
+
+    def asked_games(self) -> np.ndarray:
+        """Returns the game of each example of `asking`."""
+        return self.asked[0]
 
     def asked_tokens(self) -> np.ndarray:
         """Returns how many tokens each example of `asking` predicts, with the closing [SEP]."""
@@ -147,8 +156,8 @@ class VlpGames:
         return Examples(lengths, regions, gather)
 
 
-def guessing(
-    candidates: Regions, scenes: np.ndarray, targets: np.ndarray, dialogues: Dialogues, limit: int
+def whole_dialogues(
+    candidates: Regions, scenes: np.ndarray, dialogues: Dialogues, limit: int
 ) -> Examples:
     """Returns one example for each game. A dialogue longer than `limit` keeps its first turns."""
     turns = np.minimum(dialogues.turns.counts, limit)
@@ -156,7 +165,7 @@ def guessing(
     def gather(rows: np.ndarray, width: int) -> DialogueBatch:
         regions: RegionBatch = candidates.gather(scenes[rows], width)
         questions, answers = dialogues.history(rows, turns[rows], limit)
-        return {**regions, "questions": questions, "answers": answers, "target": targets[rows]}
+        return {**regions, "questions": questions, "answers": answers}
 
     regions = candidates.counts[scenes]
     tokens = dialogues.history_tokens(np.arange(len(scenes)), turns)

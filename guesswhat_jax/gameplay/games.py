@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from guesswhat_jax.models.batches import CANDIDATE
 from guesswhat_jax.models.config import ABSENT, ModelConfig
 
 Arrays = dict[str, np.ndarray]
@@ -103,6 +104,25 @@ def play(policy: Any, start: View, answerer: Answerer, max_turns: int) -> Played
         view.questions[going, turn], view.answers[going, turn] = questions, answered.chosen
     dialogues = view.questions[:, :max_turns], view.answers[:, :max_turns]
     return Played(*dialogues, policy.believe(view), tied)
+
+
+def guessed_among(config: ModelConfig, candidates: Regions, detections: Regions) -> Regions:
+    """Returns the regions that a guesser reads. A causal one reads the detections first."""
+    return _Both(candidates, detections) if config.is_causal else candidates
+
+
+class _Both:
+    def __init__(self, candidates: Regions, detections: Regions) -> None:
+        self._parts = {"": detections, CANDIDATE: candidates}
+        self._widths = {name: int(part.counts.max()) for name, part in self._parts.items()}
+        self.counts = candidates.counts + detections.counts
+
+    def gather(self, rows: np.ndarray, width: int) -> Any:
+        return {
+            prefix + name: values
+            for prefix, part in self._parts.items()
+            for name, values in part.gather(rows, min(width, self._widths[prefix])).items()
+        }
 
 
 def gather_regions(regions: Regions, scenes: np.ndarray, length: int) -> Arrays:

@@ -6,7 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from guesswhat_jax.gameplay.decoding import Decoding, write_questions
-from guesswhat_jax.gameplay.games import Arrays, Choices, Regions, View, gather_regions
+from guesswhat_jax.gameplay.games import (
+    Arrays,
+    Choices,
+    Regions,
+    View,
+    gather_regions,
+    guessed_among,
+)
 from guesswhat_jax.models.vlp.layout import history_tokens, sequence_length
 from guesswhat_jax.settings.setting import Settings, declared, positive
 from guesswhat_jax.training.inference import Predictor
@@ -46,12 +53,12 @@ class Policy:
 
     def believe(self, view: View) -> np.ndarray:
         """Returns the log-probability that each candidate is the target, as [G, members, C]."""
+        regions = guessed_among(self.questioner.task.config, view.candidates, view.detections)
 
         def gather(games: np.ndarray, length: int) -> Arrays:
-            regions = gather_regions(view.candidates, view.scenes[games], length)
-            return regions | view.dialogues(games)
+            return gather_regions(regions, view.scenes[games], length) | view.dialogues(games)
 
-        return self.questioner.predict("guess", _lengths(view, view.candidates), gather)
+        return self.questioner.predict("guess", _lengths(view, regions), gather)
 
 
 class Nucleus(Policy):

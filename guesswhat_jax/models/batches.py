@@ -44,6 +44,27 @@ class AskBatch(DialogueBatch):
     question: Array  # [B, L]
 
 
+class CausalBatch(DialogueBatch):
+    """A whole dialogue in the causal layout, whose own regions are the image's detections."""
+
+    finished: NotRequired[Array]  # [B] whether [STOP] follows it, for "ask" and "dialogue"
+    candidate_boxes: NotRequired[Array]  # These are as in RegionBatch, for "guess" and "dialogue".
+    candidate_present: NotRequired[Array]
+    candidate_features: NotRequired[Array]
+    candidate_class_probabilities: NotRequired[Array]
+    candidate_confidences: NotRequired[Array]
+
+
+CANDIDATE = "candidate_"
+
+
+def candidates_in(batch: Batch) -> Any:
+    """Returns the candidates of a `CausalBatch` as a `RegionBatch`, or else an empty dict."""
+    return {
+        name.removeprefix(CANDIDATE): batch[name] for name in batch if name.startswith(CANDIDATE)
+    }
+
+
 class AttributesBatch(TypedDict):
     """A finished dialogue's state, for the probe's objective "attributes"."""
 

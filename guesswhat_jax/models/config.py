@@ -56,9 +56,15 @@ class ModelConfig:
     relative_geometry: bool
     vlp_layout: bool = False
     confidences: bool = False  # Whether that layout reads the detector's own.
+    history: str = "bidirectional"  # or "causal": see models/vlp/layout.py.
     label_pieces: tuple[tuple[int, ...], ...] = ()  # Each class's name, if regions are to carry it.
     dtype: str = "float32"
     rematerialise: bool = False
+
+    @property
+    def is_causal(self) -> bool:
+        """Whether each word of a dialogue sees only what came before it."""
+        return self.history == "causal"
 
     @property
     def init_scale(self) -> float:

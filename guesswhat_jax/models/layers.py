@@ -48,6 +48,14 @@ class KeysValues(NamedTuple):
     values: jax.Array
 
 
+class Marks(NamedTuple):
+    """Vectors that are added to some states, but only as some rows attend to them."""
+
+    vectors: jax.Array  # [M, D]
+    of_columns: jax.Array  # [B, T, M] one-hot, or zero for a state without a mark
+    seen_by: jax.Array  # [B, K] bool
+
+
 class Dropout:
     """Dropout for one pass. Without a key it does nothing, which is how models are evaluated.
 
@@ -153,23 +161,48 @@ class Attention(nnx.Module):
         context: KeysValues,
         visible: jax.Array,  # [B, K, T] or [B, 1, T] bool
         dropout: Dropout,
+        marks: Marks | None = None,
     ) -> jax.Array:
         queries = self._split_heads(self.query(states))
-        scores = jnp.einsum(
-            "bhkd,bhtd->bhkt",
-            queries * queries.shape[-1] ** -0.5,
-            context.keys,
-            preferred_element_type=jnp.float32,
-        )
-        weights = jax.nn.softmax(jnp.where(visible[:, None], scores, IMPOSSIBLE))
-        mixed = jnp.einsum(
-            "bhkt,bhtd->bhkd", dropout(weights.astype(queries.dtype)), context.values
-        )
+        queries *= queries.shape[-1] ** -0.5
+        if marks is None:
+            mixed = _attend(queries, context, visible, dropout)
+        else:
+            mixed = self._attend_with_marks(queries, context, visible, dropout, marks)
         mixed = mixed.swapaxes(1, 2).reshape(states.shape)
         return self.attention_norm(states + dropout(self.attention_output(mixed)))
 
+    def _attend_with_marks(
+        self,
+        queries: jax.Array,
+        context: KeysValues,
+        visible: jax.Array,
+        dropout: Dropout,
+        marks: Marks,
+    ) -> jax.Array:
+        """Keys and values are linear in a state, so a mark's share can ride on M more channels."""
+        keys, values = (each[0] for each in self.keys_values(marks.vectors[None]))
+        sees, count = marks.seen_by[:, None, :, None], len(marks.vectors)
+        which = jnp.repeat(marks.of_columns[:, None], self.heads, 1).astype(queries.dtype)
+        wider = jax.tree.map(lambda each: jnp.concatenate([each, which], -1), context)
+        bonus = sees * jnp.einsum("bhkd,hmd->bhkm", queries, keys)
+        mixed = _attend(jnp.concatenate([queries, bonus], -1), wider, visible, dropout)
+        return mixed[..., :-count] + sees * jnp.einsum(
+            "bhkm,hmd->bhkd", mixed[..., -count:], values
+        )
+
     def _split_heads(self, x: jax.Array) -> jax.Array:
         return x.reshape(*x.shape[:2], self.heads, x.shape[2] // self.heads).swapaxes(1, 2)
+
+
+def _attend(
+    queries: jax.Array, context: KeysValues, visible: jax.Array, dropout: Dropout
+) -> jax.Array:
+    scores = jnp.einsum(
+        "bhkd,bhtd->bhkt", queries, context.keys, preferred_element_type=jnp.float32
+    )
+    weights = jax.nn.softmax(jnp.where(visible[:, None], scores, IMPOSSIBLE))
+    return jnp.einsum("bhkt,bhtd->bhkd", dropout(weights.astype(queries.dtype)), context.values)
 
 
 class TransformerLayer(Attention):
@@ -182,7 +215,12 @@ class TransformerLayer(Attention):
         self.mlp_norm = layer_norm(config, rngs)
 
     def __call__(
-        self, states: jax.Array, context: KeysValues, visible: jax.Array, dropout: Dropout
+        self,
+        states: jax.Array,
+        context: KeysValues,
+        visible: jax.Array,
+        dropout: Dropout,
+        marks: Marks | None = None,
     ) -> jax.Array:
-        states = super().__call__(states, context, visible, dropout)
+        states = super().__call__(states, context, visible, dropout, marks)
         return self.mlp_norm(states + dropout(self.mlp_output(gelu(self.mlp_hidden(states)))))

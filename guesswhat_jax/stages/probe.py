@@ -15,7 +15,7 @@ from guesswhat_jax.metrics.attributes import THRESHOLD, example_f1, f1_scores
 from guesswhat_jax.models.batches import AttributesBatch
 from guesswhat_jax.scoring.scored import Scored
 from guesswhat_jax.settings.setting import Setting, one_of, path
-from guesswhat_jax.stages.vlp import SIZE_OF_INIT_RUN, VlpStage
+from guesswhat_jax.stages.vlp import HISTORY, SIZE_OF_INIT_RUN, VlpStage
 from guesswhat_jax.tasks.probe import ProbeTask
 from guesswhat_jax.tasks.task import Params
 from guesswhat_jax.training.inference import Predictor
@@ -33,6 +33,7 @@ class ProbeStage(VlpStage):
 
     settings = VlpStage.settings | {
         "model.size": SIZE_OF_INIT_RUN,
+        "model.history": HISTORY,
         # CompGuessWhat?!'s folder, or a JSON file of attributes by category.
         "attributes": path(
             required=True, patterns=("*.json", "*/*.json"), more_patterns=("*/*.npz",)

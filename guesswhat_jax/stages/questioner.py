@@ -10,6 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.request import POLICY_FLAGS, Request
+from guesswhat_jax.batches.causal_games import CausalGames
 from guesswhat_jax.batches.prediction import predict
 from guesswhat_jax.batches.training_data import Scores
 from guesswhat_jax.batches.vlp_games import VlpGames
@@ -30,7 +31,8 @@ from guesswhat_jax.settings.overrides import parse_value
 from guesswhat_jax.settings.setting import Role, Setting, declared, one_of, path, positive, share
 from guesswhat_jax.stages.oracle import OracleStage
 from guesswhat_jax.stages.stage import Stage, open_stage
-from guesswhat_jax.stages.vlp import VlpStage
+from guesswhat_jax.stages.vlp import HISTORY, VlpStage
+from guesswhat_jax.tasks.causal import CausalTask
 from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline.dataset import Dataset
@@ -49,6 +51,7 @@ class QuestionerStage(VlpStage):
         "oracle": path(Role.RUN),  # The run that it plays with. If empty: init.run's.
         "answer_model": path(Role.COMPANION),  # An Oracle of another seed, to foresee answers.
         "max_turns": positive(10),  # In play.
+        "model.history": HISTORY,  # "causal" reads each dialogue once: see docs/training.md.
         "noise.decided_answers": share(0.0),
         "noise.flipped_answers": share(0.0),
         "train.select_on": one_of("loss", "accuracy", "gameplay"),
@@ -58,10 +61,12 @@ class QuestionerStage(VlpStage):
         "train.proportions": Setting(
             str, choices=("examples", "dialogues"), kept=True, was="dialogues"
         ),
-        "train.guesser_share": share(float),  # Of steps. Unset: its share of an epoch.
+        # Of the steps, or of a causal model's loss. Unset: its share of an epoch, or half.
+        "train.guesser_share": share(float),
         "evaluations": Setting(_EVALUATIONS, Role.FREE),
     }
     asks = guesses = True
+    learns_both_at_once = True  # If its model is causal.
 
     @classmethod
     def check(cls, config: ConfigDict) -> None:
@@ -72,6 +77,10 @@ class QuestionerStage(VlpStage):
     def resolve(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
         super().resolve(config, origin)
         config.train.proportions = config.train.proportions or "examples"
+        if config.model.history == "causal" and config.train.generator_loss != "all_positions":
+            raise UsageError(
+                "model.history=causal predicts every token: leave train.generator_loss"
+            )
         if config.max_turns > (most := config.model.max_turns):
             raise UsageError(f"max_turns={config.max_turns} exceeds model.max_turns={most}")
 
@@ -98,6 +107,9 @@ class QuestionerStage(VlpStage):
 
     def build_task(self, training: bool) -> QuestionerTask:
         model, noise = self.model_config(training), self.noise(training)
+        if model.is_causal:
+            guesser = self.config.train.guesser_share
+            return CausalTask(model, noise, guesser_share=0.5 if guesser is None else guesser)
         return QuestionerTask(model, noise, self.config.train.generator_loss)
 
     def chosen_games(self, dataset: Dataset, split: str) -> tuple[list[Game], dict[str, Any]]:
@@ -106,15 +118,19 @@ class QuestionerStage(VlpStage):
         return super().chosen_games(dataset, split)
 
     def examples(self, games: VlpGames) -> dict[str, Examples]:
+        if isinstance(games, CausalGames) and self.learns_both_at_once:
+            return {"dialogue": games.whole()}
         return {"guess": games.guessing(), "ask": games.asking(self.config.train.generator_loss)}
 
     def epoch(self, examples: Mapping[str, Examples]) -> dict[str, int]:
+        if "dialogue" in examples:
+            return super().epoch(examples)
         asks = examples["ask" if self.config.train.proportions == "examples" else "guess"]
         return {"guess": len(examples["guess"]), "ask": len(asks)}
 
     def weights(self, epoch: Mapping[str, int]) -> Mapping[str, float]:
         guesser = self.config.train.guesser_share
-        by_counts = guesser is None or not epoch["guess"]
+        by_counts = guesser is None or not epoch.get("guess")
         return epoch if by_counts else {"guess": guesser, "ask": 1 - guesser}
 
     def validate(self, predictor: Predictor, games: VlpGames) -> Scores:
@@ -146,6 +162,8 @@ class QuestionerStage(VlpStage):
 
     def differences_from_the_paper(self) -> Iterator[str]:
         yield from super().differences_from_the_paper()
+        if self.model.is_causal:
+            yield "The Questioner reads its dialogue causally, and the candidates after it."
         if self.config.train.generator_loss != "random_masking":
             yield "The generator's loss is at every position, not at randomly masked ones."
 
@@ -265,11 +283,11 @@ def _options(policy: type[Policy], request: Request) -> dict[str, Any]:
 
 
 def _perplexity(questioner: Predictor, encoded: VlpGames) -> dict[str, Any] | None:
-    games, _ = encoded.asked
-    if not len(games):
+    if not len(encoded.asked[0]):
         return None
     members = predict(questioner, "ask", encoded.asking()).astype(float)
     mixture = np.logaddexp.reduce(members, axis=1) - np.log(members.shape[1])
-    _, games = np.unique(games, return_inverse=True)
+    games = encoded.asked_games()
     losses, tokens = np.bincount(games, -mixture.sum(1)), np.bincount(games, encoded.asked_tokens())
+    losses, tokens = losses[tokens > 0], tokens[tokens > 0]
     return intervals.perplexity(losses, tokens) | {"chance": encoded.model.tokens.wordpieces}

@@ -12,10 +12,10 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.batches.self_play_scenes import image_of, playable_scenes
 from guesswhat_jax.batches.training_data import plan_objective, training_steps
-from guesswhat_jax.batches.vlp_games import guessing
+from guesswhat_jax.batches.vlp_games import whole_dialogues
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.gameplay.answerer import OracleAnswerer
-from guesswhat_jax.gameplay.games import View, game_keys, play
+from guesswhat_jax.gameplay.games import View, game_keys, guessed_among, play
 from guesswhat_jax.gameplay.policy import Nucleus
 from guesswhat_jax.gameplay.spiel import Experience, fresh_games, transmit
 from guesswhat_jax.models.vlp.layout import sequence_length
@@ -58,6 +58,7 @@ class SpielStage(QuestionerStage):
         "control_stage": Setting("", Role.FREE),
     }
     plays_in_training = True
+    learns_both_at_once = False  # Its two objectives have other games.
 
     @classmethod
     def check(cls, config: ConfigDict) -> None:
@@ -123,7 +124,10 @@ class SelfPlay:
             [(image_of(scene, run), c.id) in used for scene in self.scenes for c in scene.objects]
         )
         self._asking = plan_objective(config, gold["ask"])
-        regions = int(self._regions.candidates.counts.max())
+        self._guessed = guessed_among(
+            stage.model, self._regions.candidates, self._regions.detections
+        )
+        regions = int(self._guessed.counts.max())
         tokens = config.max_turns * (stage.model.max_question_tokens + 1)
         largest = Shape(int(sequence_length(np.array(regions), tokens)), regions)
         self._guess_shapes = [*plan_objective(config, gold["guess"]).shapes, largest]
@@ -164,8 +168,10 @@ class SelfPlay:
         hosts.on_first_host(files.write_json)(rounds.round_path(run, number, ".json"), summary)
         logger.info("%s, round %d: %s", run.folder.name, number, in_words(summary))
         dialogues = Dialogues.from_padded(kept.questions, kept.answers)
-        candidates, limit = self._regions.candidates, self._stage.model.max_turns
-        return guessing(candidates, kept.scenes, kept.targets, dialogues, limit)
+        examples = whole_dialogues(
+            self._guessed, kept.scenes, dialogues, self._stage.model.max_turns
+        )
+        return examples.adding(target=kept.targets)
 
     def _play(self, number: int, params: Params) -> Experience:
         stage, config, candidates = self._stage, self._stage.config, self._regions.candidates

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from guesswhat_jax.batches.causal_games import CausalGames
 from guesswhat_jax.batches.vlp_games import SceneRegions, VlpGames
 from guesswhat_jax.batches.vocabulary import new_wordpiece
 from guesswhat_jax.errors import UsageError
@@ -16,7 +17,7 @@ from guesswhat_jax.pretrained.bert import load_bert, published_sizes
 from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.pretrained.vlp import load_vlp
 from guesswhat_jax.settings.config import fields_of
-from guesswhat_jax.settings.setting import Role, one_of, path, positive, share
+from guesswhat_jax.settings.setting import Role, Setting, one_of, path, positive, share
 from guesswhat_jax.stages.stage import Stage
 from guesswhat_jax.tasks.noise import Noise
 from input_pipeline.dataset import Dataset
@@ -37,6 +38,8 @@ MODEL_SIZES: dict[str, dict[str, Any]] = {
     "tiny": _FROM_SCRATCH | {"width": 64, "layers": 2, "heads": 4, "mlp_width": 128},
 }
 SIZE_OF_INIT_RUN = one_of("", *MODEL_SIZES)  # For stages that usually start from another.
+# For stages that read dialogues. Unset: as in init.run, or else the paper's "bidirectional".
+HISTORY = Setting(str, choices=("bidirectional", "causal"), was="bidirectional")
 
 _VLP_VOCABULARY, _VLP_WEIGHTS = "bert-base-cased", "VLP's checkpoint"
 _VLP_CHECKPOINT = {"vlp_layout": True, "layer_norm_epsilon": 1e-5}
@@ -70,6 +73,8 @@ class VlpStage(Stage):
         if init.bert not in ("", "auto") and not init.run:  # Its checkpoint may be gone later.
             defaults |= origin.model if origin else _bert_sizes(init.bert)
         model.update({key: defaults[key] for key in MODEL_SIZES["base"] if model[key] is None})
+        if model.get("history", "") is None:
+            model.history = origin.model.get("history", HISTORY.was) if origin else HISTORY.was
         if init.bert == "auto":
             from_bert = model.size == "base" and not (init.run or init.vlp)
             init.bert = _VLP_VOCABULARY if from_bert else ""
@@ -132,7 +137,8 @@ class VlpStage(Stage):
 
     def encode(self, games: Sequence[Game], source: RegionSource, origin: Path) -> VlpGames:
         regions = self.regions([game.scene for game in games], source, origin)
-        return VlpGames(games, regions, self.run.tokenizer, self.model)
+        kind = CausalGames if self.model.is_causal else VlpGames
+        return kind(games, regions, self.run.tokenizer, self.model)
 
     @property
     def starting_weights(self) -> str:

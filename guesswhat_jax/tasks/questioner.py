@@ -36,11 +36,8 @@ class QuestionerTask:
         ids = self.config.tokens
         dropout_key, word_key, answer_key = jax.random.split(key, 3)
         if objective == "guess":
-            noisy = {
-                "questions": self.noise.on_words(batch["questions"], ids.unk, word_key),
-                "answers": self.noise.on_answers(batch["answers"], answer_key),
-            }
-            logits = model.candidate_logits(batch | noisy, length, dropout_key)
+            noisy = self.with_noise(batch, word_key, answer_key)
+            logits = model.candidate_logits(noisy, length, dropout_key)
             return cross_entropy(logits, batch["target"])
         labels = question_labels(ids, batch["question"])
         if self.generator_loss == "all_positions":
@@ -48,6 +45,13 @@ class QuestionerTask:
         corrupted, chosen = mask_randomly(ids, labels, word_key)
         logits = model.masked_question_logits(batch, corrupted, length, dropout_key)
         return cross_entropy(logits, jnp.where(chosen, labels, ABSENT))
+
+    def with_noise(self, batch: Any, word_key: jax.Array, answer_key: jax.Array) -> Any:
+        """Returns the batch with its dialogues as the guesser is to see them in training."""
+        return batch | {
+            "questions": self.noise.on_words(batch["questions"], self.config.tokens.unk, word_key),
+            "answers": self.noise.on_answers(batch["answers"], answer_key),
+        }
 
     def predict(self, model: Questioner, objective: str, batch: Any, length: int) -> jax.Array:
         """Returns log-probabilities: [B, C] of the candidates for "guess", or [B, L] for "ask".

@@ -5,11 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from guesswhat_jax.models.batches import DialogueBatch, RegionBatch
+from guesswhat_jax.models.batches import DialogueBatch, RegionBatch, candidates_in
 from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS, ModelConfig
 from guesswhat_jax.models.layers import (
     Dropout,
     KeysValues,
+    Marks,
     TransformerLayer,
     embedding,
     layer_norm,
@@ -41,16 +42,20 @@ class Encoder(nnx.Module):
     ) -> tuple[jax.Array, list[KeysValues]]:
         """Returns the states [B, K, D] at the slots `read`, and each layer's keys and values."""
         dropout = Dropout(self.config.dropout, key)
-        states = dropout(self.embed(slots, self._embed_regions(batch, dropout)))
-        visible = layout.visibility(slots)
+        regions, marks = self._embed_regions(batch, dropout), None
+        if candidates := candidates_in(batch):
+            regions = jnp.concatenate([regions, self._embed_regions(candidates, dropout)], axis=1)
+            marks = self._answer_marks(slots) if self.config.turn_embeddings else None
+        states, visible = dropout(self.embed(slots, regions)), layout.visibility(slots)
 
         def encode(layer: TransformerLayer, states: jax.Array) -> tuple[jax.Array, KeysValues]:
             context = layer.keys_values(states)
             if layer is not self.layers[-1]:
-                return layer(states, context, visible, dropout), context
+                return layer(states, context, visible, dropout, marks), context
             # Nothing uses the last layer's other rows.
-            rows = take_rows(states, read)
-            return layer(rows, context, take_rows(visible, read), dropout), context
+            rows, sees = take_rows(states, read), take_rows(visible, read)
+            its_marks = marks and marks._replace(seen_by=take_rows(marks.seen_by, read))
+            return layer(rows, context, sees, dropout, its_marks), context
 
         cache = []
         for layer in self.layers:
@@ -59,7 +64,13 @@ class Encoder(nnx.Module):
         return states, cache
 
     def states(self, batch: DialogueBatch, length: int, key: jax.Array | None = None) -> jax.Array:
-        """Reads whole dialogues. Returns [B, 1 + R, D]: the states of [CLS] and of each region."""
+        """Reads whole dialogues. Returns [B, 1 + C, D]: the state of each, and of its candidates.
+
+        A dialogue's is at [CLS], or in the causal layout at the [SEP] after it.
+        """
+        if self.config.is_causal:
+            sequence = layout.lay_out_causally(self.config, batch, length)
+            return self(sequence.slots, batch, sequence.query_slots, key)[0]
         history = batch["questions"], batch["answers"]
         sequence = layout.lay_out(self.config, batch["present"], *history, length)
         read = jnp.pad(sequence.region_slots, [(0, 0), (1, 0)])
@@ -84,12 +95,21 @@ class Encoder(nnx.Module):
         """Returns the input [B, T, D] of the first layer."""
         content = self.words(slots.token) + self.positions(slots.position)
         if self.config.turn_embeddings:
-            content += self.turns(slots.turn) + self.answers(slots.answer - ABSENT)
+            answers = jnp.where(layout.is_unanswered(slots), ABSENT, slots.answer)
+            content += self.turns(slots.turn) + self.answers(answers - ABSENT)
         if regions is not None:
             # Regions take no position, so their order carries nothing.
             is_region = slots.region[..., None] != ABSENT
             content = jnp.where(is_region, take_rows(regions, slots.region), content)
         return self.embedding_norm(content + self.segments(slots.segment))
+
+    def _answer_marks(self, slots: layout.Slots) -> Marks:
+        """A causal word cannot carry its answer, so only the candidates see it marked with that."""
+        kinds = jnp.arange(len(ANSWER_WORDS))
+        marked = layout.is_unanswered(slots)[..., None] & (slots.answer[..., None] == kinds)
+        # At half the size of the normalised states that they are added to.
+        vectors = self.answers(kinds - ABSENT) * (0.5 / self.config.init_scale)
+        return Marks(vectors, marked, slots.role == layout.Role.CANDIDATE)
 
     def _embed_regions(self, batch: RegionBatch, dropout: Dropout) -> jax.Array:
         """A region that carries its label's word embeddings can be named by copying them."""

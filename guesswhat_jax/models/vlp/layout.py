@@ -3,6 +3,12 @@
     [CLS] regions [SEP] question answer ... [SEP] | question tokens | [MASK] queries | padding
     '---------------- source -------------------'   '----------- target -----------'
 
+That is the paper's, in which the source is bidirectional, so each question needs a pass of its own.
+With `history="causal"` one pass serves a whole dialogue, and each slot predicts the next:
+
+    [CLS] detections | [SEP] question answer question answer ... | [SEP] candidates | padding
+    '--- source ---'   '-- tokens, which see only their past --'   '--- see all ---'
+
 Each part starts as a fixed-size block with gaps. The real slots are then packed to the front, so a
 batch costs what its longest example needs, and its length is the only static number.
 """
@@ -16,6 +22,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from guesswhat_jax.models.batches import DialogueBatch, candidates_in
 from guesswhat_jax.models.config import ABSENT, ModelConfig
 
 TEXT_OFFSET = 102  # VLP was pretrained with 100 regions between [CLS] and the first [SEP].
@@ -39,6 +46,7 @@ class Role(enum.IntEnum):
     SOURCE = 1
     TOKEN = 2
     QUERY = 3
+    CANDIDATE = 4
 
 
 class Slots(NamedTuple):
@@ -120,6 +128,37 @@ def lay_out(
     return Sequence(slots, region_slots, token_slots, query_slots)
 
 
+def lay_out_causally(config: ModelConfig, batch: DialogueBatch, length: int) -> Sequence:
+    """Returns the regions, the dialogue and any candidates, packed to `length`.
+
+    Its `token_slots` are those of the first [SEP] and then of each turn's L + 1 places. Its
+    `query_slots` are those of the last [SEP] and then of the candidates.
+    """
+    ids, present = config.tokens, batch["present"]
+    always, regions = jnp.ones((len(present), 1), bool), present.shape[1]
+    history = _history(config, batch["questions"], batch["answers"])
+    blocks = [
+        _block(always, token=ids.cls),
+        _block(present, region=jnp.arange(regions)),
+        _block(always, Role.TOKEN, ids.sep, position=TEXT_OFFSET - 1),
+        history._replace(role=jnp.where(history.role == Role.SOURCE, Role.TOKEN, Role.PADDING)),
+    ]
+    if candidates := candidates_in(batch):
+        places = regions + jnp.arange(candidates["present"].shape[1])
+        blocks += [  # Nothing is generated here, so that segment can set them apart.
+            _block(always, Role.CANDIDATE, ids.sep, Segment.GENERATED),
+            _block(candidates["present"], Role.CANDIDATE, segment=Segment.GENERATED, region=places),
+        ]
+    slots, destination = _pack(join(blocks), length)
+    boundaries = np.cumsum([1, regions, 1 + history.role.shape[1]])
+    return Sequence(slots, *jnp.split(destination, boundaries, axis=1)[1:])
+
+
+def is_unanswered(slots: Slots) -> jax.Array:
+    """Returns which slots are words of a causal history, and so may not know their answer."""
+    return (slots.role == Role.TOKEN) & (slots.segment == Segment.QUESTION)
+
+
 def lay_out_question(
     config: ModelConfig, present: jax.Array, question: jax.Array, length: int
 ) -> Sequence:
@@ -157,12 +196,14 @@ def join(blocks: list[Slots]) -> Slots:
 def visibility(slots: Slots) -> jax.Array:
     """Returns the mask [B, T, T] of whether each row may attend to each column.
 
-    Every slot sees the source and itself, and the target's slots also see its earlier tokens.
-    Without a target, attention is bidirectional.
+    Every slot sees the source and itself. Tokens and queries also see earlier tokens, and
+    candidates see everything. With nothing but a source, attention is bidirectional.
     """
     row_role, column_role = slots.role[:, :, None], slots.role[:, None, :]
-    earlier = slots.position[:, None, :] < slots.position[:, :, None]
+    order = slots.turn * POSITIONS + slots.position
+    earlier = order[:, None, :] < order[:, :, None]
     prefix = (row_role >= Role.TOKEN) & (column_role == Role.TOKEN) & earlier
+    prefix |= (row_role == Role.CANDIDATE) & (column_role != Role.PADDING)
     return (column_role == Role.SOURCE) | prefix | jnp.eye(slots.role.shape[1], dtype=bool)
 
 

@@ -20,7 +20,9 @@ class Probe(nnx.Module):
         self.probe = torch_linear(config.width, attributes, "float32", rngs)
 
     def dialogue_state(self, batch: DialogueBatch, length: int) -> jax.Array:
-        """Returns the state [B, D] at [CLS], given the candidates and the whole dialogue."""
+        """Returns the state [B, D] of the whole dialogue, given the candidates."""
+        if self.config.is_causal:
+            return self.encoder.states(batch, length)[:, 0]
         sequence = lay_out(
             self.config, batch["present"], batch["questions"], batch["answers"], length
         )

@@ -1,0 +1,92 @@
+"""The Questioner in the causal layout, which reads each dialogue once. Not in the papers."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from guesswhat_jax.models.batches import CausalBatch, DialogueBatch
+from guesswhat_jax.models.config import ABSENT, ModelConfig
+from guesswhat_jax.models.layers import IMPOSSIBLE, KeysValues, take_rows
+from guesswhat_jax.models.vlp import layout
+from guesswhat_jax.models.vlp.layout import Role, Segment, Slots
+from guesswhat_jax.models.vlp.questioner import Questioner
+
+
+class CausalDraft(NamedTuple):
+    """A question being written. The slot that predicts its first word is encoded with it."""
+
+    cache: list[KeysValues]
+    known: jax.Array  # [B, T] bool: the cached slots before the opener
+    opener: Slots  # [B, 1] the last answer, or else the first [SEP]
+    turn: jax.Array  # [B, 1]
+    first_position: jax.Array  # [B, 1]
+
+
+class CausalQuestioner(Questioner):
+    """It has the parameters of the paper's Questioner, and needs no [MASK] queries."""
+
+    def candidate_logits(self, batch: Any, length: int, key: jax.Array | None = None) -> jax.Array:
+        return self._candidate_logits(self.encoder.states(batch, length, key), batch)
+
+    def dialogue_logits(
+        self, batch: CausalBatch, length: int, key: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array | None]:
+        """Returns the logits [B, T, V] of what follows each slot, and [B, C] of any candidates."""
+        slots, _, _, candidate_slots = layout.lay_out_causally(self.config, batch, length)
+        everywhere = jnp.broadcast_to(jnp.arange(length), slots.role.shape)
+        states, _ = self.encoder(slots, batch, everywhere, key)
+        words = self._token_logits(states, layout.is_unanswered(slots).astype(jnp.int32))
+        if "candidate_present" not in batch:
+            return words, None
+        return words, self._candidate_logits(take_rows(states, candidate_slots), batch)
+
+    def begin_question(self, batch: DialogueBatch, length: int) -> Any:
+        slots = layout.lay_out_causally(self.config, batch, length).slots
+        last = (slots.role != Role.PADDING).sum(1, keepdims=True) - 1
+        _, cache = self.encoder(slots, batch, last)
+        room = [(0, 0), (0, 0), (0, self.config.max_question_tokens), (0, 0)]
+        turn, start = layout.next_question(self.config, batch["questions"], batch["answers"])
+        return CausalDraft(
+            jax.tree.map(lambda cached: jnp.pad(cached, room), cache),
+            jnp.arange(length) < last,
+            jax.tree.map(lambda field: take_rows(field, last), slots),
+            turn,
+            start - (not self.config.turn_embeddings),  # No [SEP] closes this history.
+        )
+
+    def next_token_logits(
+        self, draft: Any, previous: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, Any]:
+        rows, length = draft.known.shape
+        real, position = jnp.ones((rows, 1), bool), draft.first_position + step - 1
+        word = layout.target_slots(real, Role.TOKEN, previous[:, None], draft.turn, position)
+        word = word._replace(segment=jnp.full_like(word.segment, Segment.QUESTION))
+        slot = jax.tree.map(lambda *both: jnp.where(step == 0, *both), draft.opener, word)
+        written = jnp.tile(jnp.arange(self.config.max_question_tokens) <= step, (rows, 1))
+        visible = jnp.concatenate([draft.known, written], axis=1)[:, None]
+        states, cache = self.encoder.extend(slot, draft.cache, length + step, visible)
+        return self._token_logits(states[:, 0], step), draft._replace(cache=cache)
+
+    def _candidate_logits(self, states: jax.Array, batch: CausalBatch) -> jax.Array:
+        scores = self.guesser(states[:, 1:])[..., 0].astype(jnp.float32)
+        return jnp.where(batch["candidate_present"], scores, IMPOSSIBLE)
+
+
+def next_token_labels(
+    config: ModelConfig, batch: CausalBatch, length: int
+) -> tuple[jax.Array, ...]:
+    """Returns what each slot must predict [B, T], and the slots of the dialogue's places.
+
+    They are the labels of the paper's layout: [SEP] closes a question unless it fills all of L,
+    and [STOP] follows a finished dialogue.
+    """
+    slots, _, token_slots, _ = layout.lay_out_causally(config, batch, length)
+    ids = config.tokens
+    after = jax.tree.map(lambda field: jnp.roll(field, -1, axis=1), slots)
+    is_full = take_rows(batch["questions"][..., -1] != ABSENT, slots.turn)
+    closing = jnp.where(is_full, ABSENT, ids.sep)
+    ending = jnp.where(batch["finished"][:, None], ids.stop, ABSENT)
+    following = jnp.where(after.segment == Segment.ANSWER, closing, after.token)
+    labels = jnp.where(after.role == Role.TOKEN, following, ending)
+    return jnp.where(slots.role == Role.TOKEN, labels, ABSENT), token_slots

@@ -1,0 +1,48 @@
+"""The causal Questioner's objectives: "guess", "ask", or both from one pass as "dialogue"."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from flax import nnx
+
+from guesswhat_jax.models.layers import take_rows
+from guesswhat_jax.models.vlp.causal import CausalQuestioner, next_token_labels
+from guesswhat_jax.tasks.questioner import QuestionerTask
+from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilities
+
+# About what a dialogue has. A constant and not the batch's own count, so that its parts add up.
+_TOKENS_PER_DIALOGUE = 25
+
+
+@dataclasses.dataclass(frozen=True)
+class CausalTask(QuestionerTask):
+    """An example is a whole dialogue. Guessing alone is as in `QuestionerTask`."""
+
+    guesser_share: float = 0.5  # Of the loss of "dialogue".
+
+    def build(self, rngs: nnx.Rngs) -> CausalQuestioner:
+        """Returns a Questioner with random weights."""
+        return CausalQuestioner(self.config, rngs)
+
+    def loss(self, model: Any, objective: str, batch: Any, length: int, key: jax.Array) -> Loss:
+        """Returns the cross-entropy of the targets, of all the questions' tokens, or of both."""
+        if objective == "guess":
+            return super().loss(model, objective, batch, length, key)
+        dropout_key, *noise_keys = jax.random.split(key, 3)
+        shown = batch if objective == "ask" else self.with_noise(batch, *noise_keys)
+        words, candidates = model.dialogue_logits(shown, length, dropout_key)
+        asking = cross_entropy(words, next_token_labels(self.config, batch, length)[0])
+        if objective == "ask":
+            return asking
+        guessing, share = cross_entropy(candidates, batch["target"]), self.guesser_share
+        total = share * guessing.total + (1 - share) * asking.total / _TOKENS_PER_DIALOGUE
+        return Loss(2 * total, guessing.weight)
+
+    def predict(self, model: Any, objective: str, batch: Any, length: int) -> jax.Array:
+        """Returns log-probabilities: for "ask" of each true token of a dialogue, and else 0."""
+        if objective == "guess":
+            return super().predict(model, objective, batch, length)
+        labels, places = next_token_labels(self.config, batch, length)
+        words, _ = model.dialogue_logits(batch, length)
+        return take_rows(label_log_probabilities(words, labels), places)
