@@ -74,35 +74,33 @@ class Agent:
         elif request.policy or request.oracle or request.max_turns is not None:
             self._require(False, "ask, and so takes no policy, oracle or max_turns")
 
-    def ask(self, games: Games) -> Any:
+    def ask(self, game: Games) -> Any:
         """Returns the next question, or None when it is time to guess."""
         self._require(self.stage.asks, "ask")
-        parsed = _parsed(games)
+        parsed = _parsed(game)
         questions: list[str | None] = [None] * len(parsed)
-        if going := [n for n, game in enumerate(parsed) if len(game.turns) < self.max_turns]:
-            encoded, (policy, _) = (
-                self._encoded([parsed[n] for n in going]),
-                self._policy(len(going)),
-            )
+        if going := [n for n, each in enumerate(parsed) if len(each.turns) < self.max_turns]:
+            encoded = self._encoded([parsed[n] for n in going])
+            policy, _ = self._policy(len(going))
             asked = policy.ask(encoded.view_so_far(self.request.seed)).chosen
             for number, tokens in zip(going, asked, strict=True):
                 if tokens[0] != policy.stop:
                     questions[number] = encoded.tokenizer.decode(tokens)
-        return _like(games, questions)
+        return _like(game, questions)
 
-    def answer(self, games: Games, questions: str | Sequence[str]) -> Any:
+    def answer(self, game: Games, question: str | Sequence[str]) -> Any:
         """Returns "Yes", "No" or "N/A". One question may go with many games, or many with one."""
-        found = self.answer_probabilities(games, questions)
+        found = self.answer_probabilities(game, question)
         if isinstance(found, dict):
             return max(found, key=found.__getitem__)
         return [max(each, key=each.__getitem__) for each in found]
 
-    def answer_probabilities(self, games: Games, questions: str | Sequence[str]) -> Any:
+    def answer_probabilities(self, game: Games, question: str | Sequence[str]) -> Any:
         """Returns the Oracle's probability of each answer, as a dict."""
         self._require(self.stage.answers or self.stage.asks, "answer")
-        parsed, oracle = _parsed(games, with_target=True), self.oracle
-        texts = list(questions) if _is_list(questions) else [questions] * len(parsed)
-        parsed = parsed if _is_list(games) else parsed * len(texts)
+        parsed, oracle = _parsed(game, with_target=True), self.oracle
+        texts = list(question) if _is_list(question) else [question] * len(parsed)
+        parsed = parsed if _is_list(game) else parsed * len(texts)
         if len(parsed) != len(texts):
             raise UsageError(f"there are {len(texts)} questions for {len(parsed)} games")
         asked, rows = [parse_question({"question": text}) for text in texts], []
@@ -110,34 +108,31 @@ class Agent:
             model, regions = self._predictor(oracle, len(asked)), self._regions_of(oracle, parsed)
             rows = oracle.answer_probabilities(model, regions, parsed, asked).tolist()
         found = [dict(zip(ANSWERS, row, strict=True)) for row in rows]
-        return found if _is_list(questions) else _like(games, found)
+        return found if _is_list(question) else _like(game, found)
 
-    def beliefs(self, games: Games) -> Any:
+    def beliefs(self, game: Games) -> Any:
         """Returns the probability that each object is the target, as a dict by the object's id."""
-        parsed = _parsed(games)
+        parsed = _parsed(game)
         rows = np.exp(self.log_beliefs(parsed)).mean(1).tolist() if parsed else []
-        ids = ([written_id(candidate.id) for candidate in game.scene.objects] for game in parsed)
-        return _like(
-            games, [dict(zip(*each, strict=False)) for each in zip(ids, rows, strict=True)]
-        )
+        ids = ([written_id(candidate.id) for candidate in each.scene.objects] for each in parsed)
+        return _like(game, [dict(zip(*each, strict=False)) for each in zip(ids, rows, strict=True)])
 
-    def guess(self, games: Games) -> Any:
+    def guess(self, game: Games) -> Any:
         """Returns the id of the likeliest object."""
-        beliefs = self.beliefs(_parsed(games))
-        return _like(games, [max(each, key=each.__getitem__) for each in beliefs])
+        beliefs = self.beliefs(_parsed(game))
+        return _like(game, [max(each, key=each.__getitem__) for each in beliefs])
 
-    def encode(self, games: Games) -> States:
+    def encode(self, game: Games) -> States:
         """Returns the encoder's state of the dialogue and of each object, as NumPy arrays.
 
         They are what its guesser reads. Of an ensemble, they are the first member's.
         """
-        if not (parsed := _parsed(games)):
+        if not (parsed := _parsed(game)):
             raise UsageError("there are no games to encode")
         encoded = self.stage.encode(parsed, self._source(self.stage), self._origin)
-        states = encoder_states(
-            self._predictor(self.stage, len(parsed)), self.stage.states, encoded
-        )
-        return states if _is_list(games) else States(*(array[0] for array in states))
+        predictor = self._predictor(self.stage, len(parsed))
+        states = encoder_states(predictor, self.stage.states, encoded)
+        return states if _is_list(game) else States(*(array[0] for array in states))
 
     def log_beliefs(self, games: Sequence[Game]) -> np.ndarray:
         """Returns each member's belief, as log-probabilities [games, members, candidates]."""

@@ -1,6 +1,7 @@
 """The flags of every command."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -201,7 +202,8 @@ def _extract(parser: argparse.ArgumentParser) -> None:
     add("--scenes", **_FILES, required=True, help="games, COCO instances or detection results")
     add("--images", type=local, required=True, help="the folder of photographs")
     add("--out", type=local, required=True, help="the features' folder; an unfinished one resumes")
-    add("--model", default="microsoft/resnet-152", help="hub name or folder (default: %(default)s)")
+    model: dict[str, Any] = {"type": os.path.expanduser, "default": "microsoft/resnet-152"}
+    add("--model", **model, help="hub name or folder (default: %(default)s)")
     add("--crop_size", type=int, default=224, help="in pixels (default: %(default)s)")
     _crowds(parser)
 
