@@ -4,14 +4,11 @@ import shutil
 import numpy as np
 import pytest
 from helpers import ROUNDING, command_error, game_record, read_rows, run_command, write_rows
+from leaks import play_with_two_targets
 from sklearn.metrics import accuracy_score
 
 import guesswhat_jax
-from guesswhat_jax.api import evaluation
-from guesswhat_jax.api.request import Request
-from guesswhat_jax.gameplay.games import Choices
 from guesswhat_jax.plugins import POLICIES
-from guesswhat_jax.stages import questioner
 from input_pipeline.readers.games import official_layout, read_games
 
 
@@ -83,23 +80,8 @@ def test_played_games_are_a_games_file_that_keeps_the_turn_limit(study, tmp_path
 
 
 @pytest.mark.parametrize("policy", POLICIES.built_in)
-def test_with_the_answers_fixed_the_target_changes_nothing(
-    study, tmp_path, records, monkeypatch, policy
-):
-    monkeypatch.setattr(
-        questioner, "OracleAnswerer", lambda *_: lambda games, _: Choices(games % 3, games < 0)
-    )
-    outcomes = []
-    for index in (0, -1):
-        retargeted = [record | {"object_id": record["objects"][index]["id"]} for record in records]
-        request = Request(
-            games=write_rows(tmp_path / "games", retargeted), play=True, policy=policy
-        )
-        evaluation.evaluate(study / "spiel", tmp_path, request)
-        dialogues = [game["qas"] for game in read_rows(tmp_path / "played_games.jsonl")]
-        outcomes.append(
-            (dialogues, [row["probabilities"] for row in read_rows(tmp_path / "predictions.jsonl")])
-        )
+def test_with_the_answers_fixed_the_target_changes_nothing(study, tmp_path, records, policy):
+    outcomes = play_with_two_targets(study / "spiel", records, policy, tmp_path)
     assert outcomes[0] == outcomes[1]
     assert any(outcomes[0][0])
 

@@ -5,13 +5,12 @@ import math
 
 import numpy as np
 import pytest
-from helpers import ROUNDING, command_error, read_rows, run_command, write_rows
+from helpers import ROUNDING, command_error, read_rows, run_command
+from leaks import play_with_two_targets
 
 import guesswhat_jax
 from benchmarks.shrunken import TINY_EXPERIMENT
-from guesswhat_jax.gameplay.games import Choices
 from guesswhat_jax.plugins import POLICIES
-from guesswhat_jax.stages import questioner
 from guesswhat_jax.stages.stage import open_stage
 from input_pipeline.dataset import Dataset
 from input_pipeline.readers.games import official_layout
@@ -56,20 +55,8 @@ def test_later_stages_inherit_the_layout_and_its_perplexity_is_of_the_same_token
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", POLICIES.built_in)
-def test_with_the_answers_fixed_the_target_changes_nothing(
-    causal, games, tmp_path, monkeypatch, policy
-):
-    monkeypatch.setattr(
-        questioner, "OracleAnswerer", lambda *_: lambda going, _: Choices(going % 3, going < 0)
-    )
-    outcomes = []
-    for index in (0, -1):
-        retargeted = [game | {"object_id": game["objects"][index]["id"]} for game in games]
-        path = write_rows(tmp_path / "games", retargeted)
-        guesswhat_jax.evaluate(causal / "spiel", tmp_path, games=path, play=True, policy=policy)
-        dialogues = [game["qas"] for game in read_rows(tmp_path / "played_games.jsonl")]
-        beliefs = [row["probabilities"] for row in read_rows(tmp_path / "predictions.jsonl")]
-        outcomes.append((dialogues, beliefs))
+def test_with_the_answers_fixed_the_target_changes_nothing(causal, games, tmp_path, policy):
+    outcomes = play_with_two_targets(causal / "spiel", games, policy, tmp_path)
     assert outcomes[0] == outcomes[1] and any(outcomes[0][0])
 
 
