@@ -25,6 +25,7 @@ from input_pipeline.text.wordpiece import SPECIAL_TOKENS, WordPiece
 from input_pipeline.text.words import Words
 
 _GAMES, _DETECTIONS = 4000, 36
+_ZIPF = 1.4  # About 240 distinct words in 64 dialogues.
 _LABELS = [f"kind {number}" for number in range(80)]
 
 
@@ -74,10 +75,15 @@ def _scene(number: int, rng: np.random.Generator) -> Scene:
 def _game(number: int, scene: Scene, words: list[str], rng: np.random.Generator) -> Game:
     """5.2 questions on average, with a long tail, each of 5.4 tokens with its question mark."""
     turns = tuple(
-        Turn(" ".join(words[n] for n in rng.integers(len(words), size=size)) + "?", int(size % 3))
+        Turn(" ".join(words[n] for n in _ranks(len(words), size, rng)) + "?", int(size % 3))
         for size in 2 + rng.poisson(2.4, 1 + rng.negative_binomial(2, 2 / 6.2))
     )
     return Game(str(number), scene, int(rng.integers(len(scene.objects))), turns, "success")
+
+
+def _ranks(words: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """By Zipf's law, with an exponent that makes them repeat as often as GuessWhat?!'s words do."""
+    return (rng.zipf(_ZIPF, size) - 1) % words
 
 
 def _detections(images: int, sizes: ConfigDict, rng: np.random.Generator) -> Iterator[ImageRegions]:

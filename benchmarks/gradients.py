@@ -55,6 +55,8 @@ def _errors(task: Any, objective: str, length: int, params: Params, batch: Any) 
 
         with (
             mock.patch("jax.nn.relu", relu),
+            # The ReLUs could not be collected from inside its branches.
+            mock.patch("guesswhat_jax.models.guesser.spares_repeats", return_value=False),
             jax.default_matmul_precision(MATMUL_PRECISIONS[dtype]),
         ):
             return jax.grad(loss, has_aux=True)(params)

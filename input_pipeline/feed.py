@@ -30,6 +30,8 @@ class Examples:
     lengths: np.ndarray  # The sequence slots that each example needs,
     regions: np.ndarray  # and its number of regions.
     gather: Callable[[np.ndarray, int], Any]  # A batch, given examples and a width for regions.
+    # If two examples can share a row of the model: how much of it each one takes, by some names.
+    room: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -48,7 +50,11 @@ class Examples:
         def gather(rows: np.ndarray, width: int) -> Arrays:
             return self.gather(rows, width) | {name: each[rows] for name, each in arrays.items()}
 
-        return Examples(self.lengths, self.regions, gather)
+        return dataclasses.replace(self, gather=gather)
+
+    def in_pairs(self, room: Mapping[str, np.ndarray]) -> "Examples":
+        """Returns them with that `room`. If it is empty, they come one by one."""
+        return dataclasses.replace(self, room=room)
 
 
 class Objective(NamedTuple):
@@ -64,6 +70,7 @@ class _Group(NamedTuple):
     shape: Shape
     rows: np.ndarray
     weight: float
+    room: dict[str, int]  # The most that any pair takes, if they come in pairs.
 
 
 def plan_shapes(examples: Examples, buckets: int) -> list[Shape]:
@@ -88,8 +95,13 @@ class Feed:
         schedule_seed: Sequence[int],
         member_seeds: Sequence[Sequence[int]],
         share: np.ndarray | None = None,
+        joins_pairs: bool = True,
     ) -> None:
-        """`share` holds the places in each batch that this host reads. By default, all."""
+        """`share` holds the places in each batch that this host reads. By default, all.
+
+        With `joins_pairs`, a batch of pairs has an empty array as wide as each kind of their room.
+        """
+        self._joins_pairs = joins_pairs and batch_size % 2 == 0
         self._objectives, self._batch_size = objectives, batch_size
         self._share = np.arange(batch_size) if share is None else share
         self._schedule_seed, self._member_seeds = schedule_seed, member_seeds
@@ -127,19 +139,26 @@ class Feed:
     def batch(self, index: int, visit: int) -> Arrays:
         """Gathers the arrays of that step."""
         group = self._groups[index]
-        passes, places = divmod(visit * self._batch_size + self._share, len(group.rows))
+        in_a_pass = len(group.rows) + (len(group.rows) % 2 if group.room else 0)
+        passes, places = divmod(visit * self._batch_size + self._share, in_a_pass)
         rows = np.concatenate([
             self._order(member, index, int(number))[places[passes == number]]
             for member in range(len(self._member_seeds))
             for number in np.unique(passes)
         ])  # fmt: skip
         arrays = self._objectives[group.objective].examples.gather(rows, group.shape.regions)
+        if self._joins_pairs:
+            arrays |= {name: np.zeros((len(rows), most), bool) for name, most in group.room.items()}
         members = len(self._member_seeds), len(self._share)
         return {name: values.reshape(members + values.shape[1:]) for name, values in arrays.items()}
 
     def _shuffle(self, member: int, index: int, number: int) -> np.ndarray:
         rng = np.random.default_rng([1, index, number, *self._member_seeds[member]])
-        return rng.permutation(self._groups[index].rows)
+        group = self._groups[index]
+        if not group.room:
+            return rng.permutation(group.rows)
+        examples = self._objectives[group.objective].examples
+        return rng.permutation(_pairs(examples, rng.permutation(group.rows))).ravel()
 
     def _prefetch(self, groups: np.ndarray, visits: np.ndarray) -> Iterator[Arrays]:
         return prefetched(lambda n: self.batch(int(groups[n]), int(visits[n])), len(groups))
@@ -152,9 +171,22 @@ def _groups(name: str, objective: Objective) -> Iterator[_Group]:
     for shape in objective.shapes:
         fits = waiting & (examples.lengths <= shape.length) & (examples.regions <= shape.regions)
         if fits.any() and objective.weight > 0:
-            yield _Group(name, shape, np.flatnonzero(fits), objective.weight * fits.mean())
+            rows = np.flatnonzero(fits)
+            pairs = _pairs(examples, rows)
+            room = {key: _round_up(each[pairs].sum(1).max()) for key, each in examples.room.items()}
+            yield _Group(name, shape, rows, objective.weight * fits.mean(), room)
         waiting &= ~fits
     assert not waiting.any(), "the last shape must fit every example"
+
+
+def _pairs(examples: Examples, rows: np.ndarray) -> np.ndarray:
+    """[pairs, 2]: the shortest with the longest, and so on. An odd one out is with itself.
+
+    The order of `rows` only decides among equals, so it does not change the room that pairs take.
+    """
+    sizes = [each[rows] for each in (examples.lengths, *examples.room.values())]
+    ranked, half = rows[np.lexsort(sizes[::-1])], -(-len(rows) // 2)
+    return np.stack([ranked[:half], ranked[::-1][:half]], axis=1)
 
 
 def _cheapest_lengths(lengths: np.ndarray, buckets: int) -> list[int]:

@@ -16,8 +16,10 @@ from guesswhat_jax.api.settings import load_config
 from guesswhat_jax.gameplay.decoding import Decoding, write_questions
 from guesswhat_jax.lifecycle.assumed import TYPICAL, assumed_steps
 from guesswhat_jax.lifecycle.starting import build_learner
+from guesswhat_jax.models.batches import PAIR_LABELS, PAIR_SLOTS
 from guesswhat_jax.settings.config import own_copy
-from guesswhat_jax.training.step import jitted_step
+from guesswhat_jax.tasks.task import Loss
+from guesswhat_jax.training.step import jitted_gradient, jitted_update
 
 _MOVES = r"= (\S+|\(.*?\)) (?:all-gather|all-to-all|collective-permute)(?:-start)?\("
 
@@ -32,19 +34,32 @@ def placed(shapes, sharding):
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), shapes)
 
 
-def train_steps(stage, learner):
-    """By objective, each jitted function and its arguments."""
-    members, devices = stage.config.members, learner.devices
-    steps = assumed_steps(stage, TYPICAL, members, stage.config.train.batch_size)
+def step_programs(learner, objective, length, members, batch):
+    """The jitted gradient and update, each with its arguments."""
+    devices, state = learner.devices, learner.state_shapes(members)
+    number, rates = placed((np.uint32(1), np.ones(members, np.float32)), devices.sharding())
+    batch = placed(batch, devices.sharding("members", "data"))
+    gradient = jitted_gradient(learner, objective, length, members)
+    loss = placed(Loss(rates, rates), devices.sharding("members"))
     return {
-        objective: (
-            jitted_step(learner, objective, length, members),
-            learner.state_shapes(members),
-            placed(batch, devices.sharding("members", "data")),
-            *placed((np.uint32(1), np.ones(members, np.float32)), devices.sharding()),
-        )
-        for objective, (length, batch) in steps.items()
+        objective: (gradient, state["params"], state["seed"], batch, number),
+        "update": (
+            jitted_update(learner, members),
+            state,
+            learner.trained(state["params"]),
+            loss,
+            rates,
+        ),
     }
+
+
+def train_steps(stage, learner):
+    """By name, each jitted function and its arguments. Transformers get their batches in pairs."""
+    leading, programs = (stage.config.members, stage.config.train.batch_size), {}
+    for objective, (length, batch) in assumed_steps(stage, TYPICAL, *leading).items():
+        batch |= dict.fromkeys((PAIR_SLOTS, PAIR_LABELS), np.zeros((*leading, length), bool))
+        programs |= step_programs(learner, objective, length, leading[0], batch)
+    return programs
 
 
 def play_step(stage, learner):

@@ -173,3 +173,7 @@ def random_batch(config=MODEL, size=8, regions=5, seed=0):
         "target": rng.integers(0, present.sum(1)).astype(np.int32),
         "answer": rng.integers(0, 3, size).astype(np.int32),
     }
+
+
+def masked_logits(questioner, *inputs):
+    return questioner.token_logits(*questioner.masked_question_states(*inputs))

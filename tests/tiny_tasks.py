@@ -6,6 +6,7 @@ import numpy as np
 from helpers import MODEL, random_batch
 from ml_collections import FrozenConfigDict
 
+from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.guesser import CANDIDATE_PARTS, GuesserConfig
 from guesswhat_jax.plugins import ENCODERS
 from guesswhat_jax.tasks.guesser import GuesserTask
@@ -18,6 +19,9 @@ PAPERS = dataclasses.replace(MODEL, width=32, layers=1, mlp_width=32)
 FROM_SCRATCH = dataclasses.replace(
     PAPERS, turn_embeddings=True, relative_geometry=True, label_pieces=((5,), (6,), (7, 8), (9,))
 )
+REGIONS = ("boxes", "present", "features", "class_probabilities")
+PLAIN = dataclasses.replace(MODEL, history="causal")
+AIDED = dataclasses.replace(PLAIN, turn_embeddings=True, relative_geometry=True)
 
 
 def guesser_config(encoder, words=20, categories=5, part_width=16, width=32, **options):
@@ -62,3 +66,10 @@ def task_batch(size, seed=0):
         "state": state,
         "labels": state[:, :4] > 0,
     }
+
+
+def whole_games(candidates=6):
+    batch, offered = random_batch(), random_batch(regions=candidates, seed=1)
+    batch |= {f"candidate_{name}": offered[name] for name in REGIONS}
+    finished = (batch["answers"] == ABSENT).any(1) & (np.arange(8) != 3)
+    return batch | {"target": offered["target"], "finished": finished}

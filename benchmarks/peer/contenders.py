@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from benchmarks.peer.causal_play import CausalDialogue
 from benchmarks.peer.guessers import Guesser, Lxmert, VisualLstm
 from benchmarks.peer.layers import DEVICE, on_device
 from benchmarks.peer.vlp import GENERATED, SOURCE, Sequence, Vlp
@@ -75,15 +76,30 @@ class Player:
                 questioner.regions(on_device(work.detections)),
                 oracle.regions(candidates),
             )
+            is_causal = work.config["model"]["history"] == "causal"
+            dialogue = CausalDialogue(questioner, seen) if is_causal else None
             for turn in range(shape[1]):
-                self._write(questioner.lay_out(seen, questions, answers), questions[:, turn])
+                if dialogue:
+                    dialogue.write(questions[:, turn], self._choose)
+                else:
+                    self._write(questioner.lay_out(seen, questions, answers), questions[:, turn])
                 answers[:, turn] = oracle.answer_logits(
                     offered, questions[:, turn], targets
                 ).argmax(1)
-            logits = questioner.candidate_logits(questioner.regions(candidates), questions, answers)
+                if dialogue:
+                    dialogue.hear(questions[:, turn], answers[:, turn])
+            among = questioner.regions(candidates)
+            if dialogue:
+                logits = dialogue.candidate_logits(among)
+            else:
+                logits = questioner.candidate_logits(among, questions, answers)
         confidence = logits.softmax(1).amax(1, keepdim=True)
         played = {"questions": questions, "answers": answers, "confidence": confidence}
         return {name: values.cpu().numpy() for name, values in played.items()}
+
+    def _choose(self, logits: Tensor) -> Tensor:
+        logits[:, self._work.ids["unk"]] = -torch.inf
+        return logits.argmax(1) if self._work.greedy else _nucleus(logits)
 
     def _write(self, source: Sequence, question: Tensor) -> None:
         model, ids = self._questioner, self._work.ids
@@ -108,8 +124,7 @@ class Player:
                 states = model.layer(name, states, (keys, values), visible)
             known = visible[:, -1, :-1]
             logits = model.token_logits(states[:, -1], torch.full_like(finished, step == 0))
-            logits[:, ids["unk"]] = -torch.inf
-            token = logits.argmax(1) if self._work.greedy else _nucleus(logits)
+            token = self._choose(logits)
             finished |= token == ids["sep"]
             if finished.all():
                 return

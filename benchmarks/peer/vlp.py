@@ -11,7 +11,7 @@ from benchmarks.speed.work import Arrays
 
 REGION, QUESTION, ANSWER, GENERATED = range(4)
 PADDING, SOURCE, TOKEN, QUERY, CANDIDATE = range(5)
-_FIRST_POSITION = 102
+FIRST_POSITION = 102
 
 Block = tuple[Tensor, Any, Any, int]  # Tokens, their positions and segments, and their role.
 
@@ -57,12 +57,12 @@ class Vlp(Network):
         history = self._history(questions, answers)
         is_answer = history > ids["stop"]
         one = torch.ones(len(present), 1, dtype=torch.long, device=DEVICE)
-        start = _FIRST_POSITION + 1 + (history >= 0).sum(1, keepdim=True)
+        start = FIRST_POSITION + 1 + (history >= 0).sum(1, keepdim=True)
         blocks: list[Block] = [
             (ids["cls"] * one, 0, REGION, SOURCE),
             (present.long() - 1, 0, REGION, SOURCE),
-            (ids["sep"] * one, _FIRST_POSITION - 1, REGION, SOURCE),
-            (history, _FIRST_POSITION - 1 + (history >= 0).cumsum(1), QUESTION + is_answer, SOURCE),
+            (ids["sep"] * one, FIRST_POSITION - 1, REGION, SOURCE),
+            (history, FIRST_POSITION - 1 + (history >= 0).cumsum(1), QUESTION + is_answer, SOURCE),
             (ids["sep"] * one, start - 1, QUESTION, SOURCE),
         ]
         if target:
@@ -100,8 +100,8 @@ class Vlp(Network):
         blocks: list[Block] = [
             (ids["cls"] * one, 0, REGION, SOURCE),
             (present.long() - 1, 0, REGION, SOURCE),
-            (ids["sep"] * one, _FIRST_POSITION - 1, REGION, TOKEN),
-            (history, _FIRST_POSITION - 1 + (history >= 0).cumsum(1), QUESTION + is_answer, TOKEN),
+            (ids["sep"] * one, FIRST_POSITION - 1, REGION, TOKEN),
+            (history, FIRST_POSITION - 1 + (history >= 0).cumsum(1), QUESTION + is_answer, TOKEN),
             (ids["sep"] * one, 0, GENERATED, CANDIDATE),
             (real.long() - 1, 0, GENERATED, CANDIDATE),
         ]
@@ -129,7 +129,14 @@ class Vlp(Network):
         opens = places % (questions.shape[2] + 1) == 0
         logits = self.token_logits(states[labels >= 0], opens[labels >= 0])
         asking = functional.cross_entropy(logits, labels[labels >= 0], reduction="sum")
-        return functional.cross_entropy(scores, batch["target"]) + asking / (25 * len(scores))
+
+        pointed = states @ self.norm("embedding_norm", candidates).mT * states.shape[2] ** -0.5
+        pointed = pointed.float().masked_fill(~real[:, None], -torch.inf)
+        answered = (roles == TOKEN) & opens & (places > 0)
+        targets = batch["target"][:, None].expand_as(answered)[answered]
+        tracking = functional.cross_entropy(pointed[answered], targets, reduction="sum")
+        guessing = functional.cross_entropy(scores, batch["target"])
+        return guessing + (tracking / 5 + asking / 25) / len(scores)
 
     def encode(self, sequence: Sequence) -> tuple[Tensor, list[Tensor], list[KeysValues]]:
         """The final states, and each layer's inputs and its keys and values."""

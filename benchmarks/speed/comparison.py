@@ -93,6 +93,7 @@ def _peers(name: str) -> dict[str, tuple[bool, ...]]:
     second: dict[str, dict[str, tuple[bool, ...]]] = {
         "self_play": {"peer_caching_keys_and_values": (True,)},
         "questioner_epoch": {"peer_in_the_causal_layout": ()},
+        "self_play_causal": {"peer_in_the_causal_layout": ()},
     }
     return {"peer": (), **second.get(name, {})}
 

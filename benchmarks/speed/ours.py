@@ -78,7 +78,7 @@ class Player:
         self._stage, self._greedy, ids = stage, greedy, stage.model.tokens
         self._view, self._targets = encoded.view(0).only(np.arange(games)), encoded.targets[:games]
         learner = build_learner(stage)
-        tasks = stage.task, OracleTask(stage.model)
+        tasks = stage.task, OracleTask(dataclasses.replace(stage.model, history="bidirectional"))
         self._weights = [
             jax.device_get(dataclasses.replace(learner, task=task).initialise([n], {})["params"])
             for n, task in enumerate(tasks)
@@ -113,15 +113,20 @@ class Player:
             self._greedy,
         )
 
+    def count(self) -> int:
+        return len(self._targets)
+
     def size(self) -> tuple[int, float]:
         """Games, and the FLOPs that the last ones needed in the layers, without any padding."""
         view, (questions, answers) = self._view, self._played[:2]
         seen, offered = (each.counts[view.scenes] for each in (view.detections, view.candidates))
         slots = sequence_length(offered, history_tokens(questions, answers))
+        slots += seen * (causal := self._stage.model.is_causal)
         for turn in range(answers.shape[1]):
             words = (questions[:, turn] != ABSENT).sum(1)
             before = history_tokens(questions[:, :turn], answers[:, :turn])
-            slots += sequence_length(seen, before, 2 * words + 1) + sequence_length(offered, words)
+            slots += sequence_length(offered, words)
+            slots += 0 if causal else sequence_length(seen, before, 2 * words + 1)
         weights = sum(w.size for name, w in self._weights[0].items() if ".layers." in name)
         return len(answers), 2.0 * weights * slots.sum()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from guesswhat_jax.models.batches import GuesserBatch
+from guesswhat_jax.models.batches import PAIR_SLOTS, GuesserBatch
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.guesser import GuesserConfig
 from input_pipeline.features.regions import Candidates, Detections, ImageVectors, RegionSource
@@ -60,7 +60,9 @@ class GuesserGames:
 
     def guessing(self) -> Examples:
         """Returns one example for each game."""
-        return Examples(self._dialogues.counts, self.candidates.counts, self._gather)
+        lengths = self._dialogues.counts
+        room = {PAIR_SLOTS: lengths} if self._model.encoder.takes_pairs else {}
+        return Examples(lengths, self.candidates.counts, self._gather, room)
 
     def _gather(self, rows: np.ndarray, width: int) -> GuesserBatch:
         places, real = self._dialogues.padded(rows, self._model.options.max_tokens)

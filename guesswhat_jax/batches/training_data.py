@@ -28,6 +28,7 @@ class TrainingData:
 
 def plan_objective(config: ConfigDict, examples: Examples, weight: float = 1) -> Objective:
     """Chooses the shapes of an objective's batches. Its share of the steps follows `weight`."""
+    examples = examples if config.train.pairs else examples.in_pairs({})
     return Objective(examples, weight, plan_shapes(examples, config.train.length_buckets))
 
 
@@ -42,8 +43,10 @@ def training_steps(
 ) -> Steps:
     """Puts this host's share of each batch on its devices. Each `stream` has its own order."""
     size = config.train.batch_size
-    share = Devices(**config.mesh).member_batches(len(seeds), size)
+    devices = Devices(**config.mesh)
+    share = devices.member_batches(len(seeds), size)
     members, places = share.places
     orders = [(seeds[member], *stream) for member in members]
-    feed = Feed(objectives, size, (config.schedule_seed, *stream), orders, places)
+    on_one_device = size % (2 * devices.data * config.train.accumulation) == 0  # Of each pair.
+    feed = Feed(objectives, size, (config.schedule_seed, *stream), orders, places, on_one_device)
     return ((name, length, share.put(batch)) for name, length, batch in feed.steps(start, stop))

@@ -8,9 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from guesswhat_jax.gameplay.games import Played, Regions, View, game_keys, guessed_among
-from guesswhat_jax.models.batches import AnswerBatch, AskBatch, DialogueBatch, RegionBatch
+from guesswhat_jax.models.batches import (
+    PAIR_LABELS,
+    PAIR_SLOTS,
+    AnswerBatch,
+    AskBatch,
+    DialogueBatch,
+    RegionBatch,
+)
 from guesswhat_jax.models.config import ABSENT, ModelConfig
 from guesswhat_jax.models.vlp.layout import sequence_length
+from guesswhat_jax.tasks.questioner import MOST_MASKED
 from input_pipeline.features.regions import Candidates, Detections, RegionSource
 from input_pipeline.feed import Examples
 from input_pipeline.records import Game, Scene, Turn
@@ -96,13 +104,14 @@ class VlpGames:
             return {**regions, "question": question, "answer": answer, "target": target}
 
         regions = self.candidates.counts[self.rows[games]]
-        return Examples(sequence_length(regions, dialogues.question_tokens), regions, gather)
+        lengths = sequence_length(regions, dialogues.question_tokens)
+        return Examples(lengths, regions, gather, {PAIR_SLOTS: lengths})
 
     def guessing(self) -> Examples:
         """Returns one example for each game, with its whole dialogue and its target."""
         regions = guessed_among(self.model, self.candidates, self.detections)
         examples = whole_dialogues(regions, self.rows, self.dialogues, self.model.max_turns)
-        return examples.adding(target=self.targets)
+        return examples.adding(target=self.targets).in_pairs({PAIR_SLOTS: examples.lengths})
 
     @functools.cached_property
     def finished(self) -> np.ndarray:
@@ -153,7 +162,10 @@ class VlpGames:
         per_token = 2 if generator_loss == "all_positions" else 1
         target_slots = per_token * (questions != ABSENT).sum(1)[written] + 1
         lengths = sequence_length(regions, dialogues.history_tokens(games, turns), target_slots)
-        return Examples(lengths, regions, gather)
+        labels = self.asked_tokens()
+        if generator_loss != "all_positions":
+            labels = np.minimum(labels, MOST_MASKED)
+        return Examples(lengths, regions, gather, {PAIR_SLOTS: lengths, PAIR_LABELS: labels})
 
 
 def whole_dialogues(

@@ -23,6 +23,7 @@ class DialogueEncoder(nnx.Module):
     settings: ClassVar[Settings] = {}
     reads: ClassVar[tuple[str, ...]] = ()  # Beside the tokens: "image", "regions" or both.
     length_buckets: ClassVar[int] = 4  # More of them waste less padding, and compile for longer.
+    takes_pairs: ClassVar[bool] = False  # Whether it uses `train.pairs`: see models/packing.py.
 
     def __call__(self, batch: GuesserBatch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
         """Returns [B, config.width] for `tokens` [B, T]. `key` is None outside training."""
@@ -31,6 +32,11 @@ class DialogueEncoder(nnx.Module):
     @classmethod
     def resolve(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
         """Fills in its unset settings, from the run that this one starts from if there is one."""
+
+    @classmethod
+    def transformer_width(cls, config: ConfigDict) -> int:
+        """Returns 0 if it is no transformer. Wide ones train in bfloat16 on some CPUs."""
+        return 0
 
     @classmethod
     def new_tokenizer(cls, config: ConfigDict, dataset: Dataset) -> Words | WordPiece:

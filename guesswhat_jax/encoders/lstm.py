@@ -11,8 +11,11 @@ from guesswhat_jax.models.batches import GuesserBatch
 from guesswhat_jax.models.guesser import GuesserConfig, scaled
 from guesswhat_jax.models.layers import Dropout
 from guesswhat_jax.models.lstm import Lstm
+from guesswhat_jax.models.repeats import once_each, spares_repeats
 from guesswhat_jax.models.torch_defaults import torch_embedding, torch_linear
 from guesswhat_jax.settings.setting import Settings, positive, share
+
+_DISTINCT_WORDS = 0.2  # A batch of 64 human dialogues has about 0.13 for each of its tokens.
 
 
 class LstmEncoder(DialogueEncoder):
@@ -33,7 +36,11 @@ class LstmEncoder(DialogueEncoder):
         self.output = torch_linear(inputs, config.width, config.dtype, rngs)
 
     def __call__(self, batch: GuesserBatch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
-        states = self.lstm(self.words(jnp.maximum(tokens, 0).T))
+        def project(words: jax.Array) -> jax.Array:
+            return self.lstm.projected(self.words(words))
+
+        words, spares = jnp.maximum(tokens, 0).T, spares_repeats(self.lstm.input.kernel[...].size)
+        states = self.lstm(once_each(project, words, _DISTINCT_WORDS) if spares else project(words))
         last = jax.vmap(lambda each, end: each[end], (1, 0))(states, (tokens >= 0).sum(1) - 1)
         if "image" in self.reads:
             dropout = Dropout(self.config.options.image_dropout, key)

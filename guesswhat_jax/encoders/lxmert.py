@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from guesswhat_jax.batches.vocabulary import new_wordpiece
 from guesswhat_jax.encoders.encoder import DialogueEncoder
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.models.batches import GuesserBatch
+from guesswhat_jax.models.batches import PAIR_SLOTS, GuesserBatch, room_of_a_pair
 from guesswhat_jax.models.guesser import GuesserConfig
 from guesswhat_jax.models.lxmert import Lxmert, LxmertConfig
 from guesswhat_jax.models.torch_defaults import torch_linear
@@ -37,6 +37,7 @@ class LxmertEncoder(DialogueEncoder):
         "model.lxmert.dropout": share(float),
     }
     reads = ("regions",)
+    takes_pairs = True
 
     def __init__(self, config: GuesserConfig, rngs: nnx.Rngs) -> None:
         self.lxmert = Lxmert(sizes := _sizes(config), rngs)
@@ -44,7 +45,8 @@ class LxmertEncoder(DialogueEncoder):
 
     def __call__(self, batch: GuesserBatch, tokens: jax.Array, key: jax.Array | None) -> jax.Array:
         regions = batch["region_features"], batch["region_boxes"], batch["region_present"]
-        pooled, _, _ = self.lxmert(tokens, *regions, key, only_pooled=True)
+        room = room_of_a_pair(batch, PAIR_SLOTS)
+        pooled, _, _ = self.lxmert(tokens, *regions, key, only_pooled=True, room=room)
         return jnp.tanh(self.output(pooled))
 
     @classmethod
@@ -61,6 +63,10 @@ class LxmertEncoder(DialogueEncoder):
             raise UsageError(f"model.lxmert.heads={sizes.heads} does not divide its width")
         if not 2 <= config.model.max_tokens <= (most := sizes.positions):
             raise UsageError(f"model.max_tokens must be from 2 to LXMERT's {most} positions")
+
+    @classmethod
+    def transformer_width(cls, config: ConfigDict) -> int:
+        return config.model.lxmert.width
 
     @classmethod
     def new_tokenizer(cls, config: ConfigDict, dataset: Dataset) -> WordPiece:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from guesswhat_jax.metrics.ties import tied
+from guesswhat_jax.models import few_rows
 from guesswhat_jax.models.batches import Batch
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layers import IMPOSSIBLE
@@ -42,7 +43,19 @@ def write_questions(
 
     `batch["key"]` is each game's own random key.
     """
-    model: Questioner = bind(task, {name: members[0] for name, members in params.items()})
+    model = first_member(task, params)
+    return finish_drafts(model, decoding, model.begin_question(batch, length), batch)[:2]
+
+
+def first_member(task: Task, params: Params) -> Any:
+    """Returns the model that writes an ensemble's questions."""
+    return bind(task, {name: members[0] for name, members in params.items()})
+
+
+def finish_drafts(
+    model: Questioner, decoding: Decoding, draft: Draft, batch: Batch
+) -> tuple[jax.Array, jax.Array, Any]:
+    """Returns what `write_questions` does from an empty draft, and then the finished drafts."""
     ids, limit = model.config.tokens, model.config.max_question_tokens
     keys = _question_keys(batch, decoding.samples, model.config.max_turns)
     # [UNK] has no text that a person could read.
@@ -66,7 +79,9 @@ def write_questions(
             draft=draft,
         )
 
-    rows, draft = len(keys), model.begin_question(batch, length)
+    rows = len(keys)
+    if few_rows.are_few(rows * model.slots_of_a_step, model.config.width):
+        few_rows.put_weights_on_the_left(model.encoder.layers)
     start = _Writing(
         step=jnp.int32(0),
         question=jnp.full((rows, limit), ABSENT, jnp.int32),
@@ -79,7 +94,7 @@ def write_questions(
         lambda writing: (writing.step < limit) & ~writing.finished.all(), write_token, start
     )
     by_game = -1, decoding.samples
-    return end.question.reshape(*by_game, limit), end.tied.reshape(by_game).any(1)
+    return end.question.reshape(*by_game, limit), end.tied.reshape(by_game).any(1), end.draft
 
 
 def _question_keys(batch: Batch, samples: int, max_turns: int) -> jax.Array:

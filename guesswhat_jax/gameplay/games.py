@@ -9,6 +9,8 @@ import numpy as np
 
 from guesswhat_jax.models.batches import CANDIDATE
 from guesswhat_jax.models.config import ABSENT, ModelConfig
+from guesswhat_jax.models.vlp.layout import history_tokens, sequence_length
+from guesswhat_jax.training.inference import joined
 
 Arrays = dict[str, np.ndarray]
 
@@ -56,6 +58,16 @@ class View:
         """Returns the "questions" and "answers" of the games at these indices, for a batch."""
         return {"questions": self.questions[games], "answers": self.answers[games]}
 
+    def lengths(self, regions: Regions) -> np.ndarray:
+        """Returns the slots [G] that each dialogue needs beside these regions."""
+        tokens = history_tokens(self.questions, self.answers)
+        return sequence_length(regions.counts[self.scenes], tokens)
+
+    def batch(self, regions: Regions, games: np.ndarray, length: int) -> Arrays:
+        """Returns some games' regions, dialogues and random keys, for that sequence length."""
+        seen = gather_regions(regions, self.scenes[games], length)
+        return seen | self.dialogues(games) | {"key": self.keys[games]}
+
 
 class Choices(NamedTuple):
     """One side's move in each of some games, and whether it was a tie."""
@@ -90,8 +102,17 @@ def play(policy: Any, start: View, answerer: Answerer, max_turns: int) -> Played
 
     The targets are not an argument: only `answerer` knows them. `start` is left unchanged.
     """
-    going = np.arange(len(start.scenes))
-    view, tied = start.only(going), np.zeros(len(going), bool)
+    games = np.arange(len(start.scenes))
+    size = policy.games_at_once or len(games)
+    parts = [_play(policy, start, games[n : n + size], answerer, max_turns) for n in games[::size]]
+    return Played(*map(joined, zip(*parts, strict=True)))
+
+
+def _play(
+    policy: Any, start: View, games: np.ndarray, answerer: Answerer, max_turns: int
+) -> Played:
+    going = np.arange(len(games))
+    view, tied = start.only(games), np.zeros(len(going), bool)
     for turn in range(max_turns):
         asked = policy.ask(view.only(going))
         tied[going] |= asked.tied
@@ -99,7 +120,7 @@ def play(policy: Any, start: View, answerer: Answerer, max_turns: int) -> Played
         going, questions = going[continues], asked.chosen[continues]
         if not len(going):
             break
-        answered = answerer(going, questions)
+        answered = answerer(games[going], questions)
         tied[going] |= answered.tied
         view.questions[going, turn], view.answers[going, turn] = questions, answered.chosen
     dialogues = view.questions[:, :max_turns], view.answers[:, :max_turns]

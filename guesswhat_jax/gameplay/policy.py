@@ -3,18 +3,16 @@
 import functools
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 
 from guesswhat_jax.gameplay.decoding import Decoding, write_questions
 from guesswhat_jax.gameplay.games import (
-    Arrays,
     Choices,
-    Regions,
     View,
-    gather_regions,
     guessed_among,
 )
-from guesswhat_jax.models.vlp.layout import history_tokens, sequence_length
+from guesswhat_jax.gameplay.memory import Memory
 from guesswhat_jax.settings.setting import Settings, declared, positive
 from guesswhat_jax.training.inference import Predictor
 
@@ -35,6 +33,7 @@ class Policy:
         self.questioner, self.answer_model, self.tokenizer = questioner, answer_model, tokenizer
         self.options = {key: s.value for key, s in declared(self.settings).items()} | options
         self.stop: int = questioner.task.config.tokens.stop
+        self._memory = Memory(questioner) if Memory.suits(questioner) else None
 
     def ask(self, view: View) -> Choices:
         """Returns each game's next question, as tokens [G, L]. `self.stop` first ends a game."""
@@ -42,23 +41,31 @@ class Policy:
 
     def drafts(self, view: View, decoding: Decoding) -> Choices:
         """Returns what the generator writes, as tokens [G, samples, L]."""
-
-        def gather(games: np.ndarray, length: int) -> Arrays:
-            regions = gather_regions(view.detections, view.scenes[games], length)
-            return regions | view.dialogues(games) | {"key": view.keys[games]}
-
+        fits_a_batch = len(view.scenes) <= self.questioner.batch_size
+        if self._memory and fits_a_batch and decoding.samples == 1:
+            return self._memory.write(view, decoding)
         write = functools.partial(write_questions, self.questioner.task, decoding)
         writer = self.questioner.with_rows_of(decoding.samples)
-        return Choices(*writer.run(write, _lengths(view, view.detections), gather))
+        gather = functools.partial(view.batch, view.detections)
+        return Choices(*writer.run(write, view.lengths(view.detections), gather))
 
     def believe(self, view: View) -> np.ndarray:
         """Returns the log-probability that each candidate is the target, as [G, members, C]."""
         regions = guessed_among(self.questioner.task.config, view.candidates, view.detections)
+        if self._memory and (rows := self._memory.rows_of(view)) is not None:
+            return self._memory.believe(view, rows, regions)
+        gather = functools.partial(view.batch, regions)
+        return self.questioner.predict("guess", view.lengths(regions), gather)
 
-        def gather(games: np.ndarray, length: int) -> Arrays:
-            return gather_regions(regions, view.scenes[games], length) | view.dialogues(games)
+    @property
+    def games_at_once(self) -> int | None:
+        """How many games to finish before others start, or None to play them all side by side.
 
-        return self.questioner.predict("guess", _lengths(view, regions), gather)
+        One batch at a time keeps its cache, but also its finished games. That pays on a CPU, where
+        reading a history costs far more than writing a question.
+        """
+        on_a_cpu = jax.default_backend() == "cpu"
+        return self.questioner.batch_size if self._memory and on_a_cpu else None
 
 
 class Nucleus(Policy):
@@ -72,8 +79,3 @@ class Nucleus(Policy):
 
 def _only_draft(drafts: Choices) -> Choices:
     return Choices(drafts.chosen[:, 0], drafts.tied)
-
-
-def _lengths(view: View, regions: Regions) -> np.ndarray:
-    tokens = history_tokens(view.questions, view.answers)
-    return sequence_length(regions.counts[view.scenes], tokens)

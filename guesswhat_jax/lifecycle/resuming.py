@@ -23,7 +23,7 @@ def resumed(
         raise UsageError(f"{folder} is the run of a {stored.config.task}: use a new folder")
     provenance.make_paths_absolute(config)
     for key, setting in stored.settings_of(config).items():
-        if setting.kept and config[key] is None:
+        if setting.kept and config[key] == setting.value:
             config.update_from_flattened_dict({key: stored.config.get(key)})
     stored.resolve(config, stored.config)
     vectors = stored.label_vectors(config, record["labels"])

@@ -6,6 +6,10 @@ from typing import Any, NotRequired, TypedDict
 Array = Any  # NumPy's while a batch is gathered, and JAX's once it is on the devices.
 Batch = Mapping[str, Any]  # Any of these types, for code that only passes a batch on.
 
+# A training batch with these is in pairs: see models/packing.py. Only their widths count.
+PAIR_SLOTS = "pair_slots"  # [B, the most slots that a pair fills]
+PAIR_LABELS = "pair_labels"  # [B, the most tokens that a pair predicts]
+
 
 class RegionBatch(TypedDict):
     """The regions of images: their gold boxes, or their detections."""
@@ -63,6 +67,11 @@ def candidates_in(batch: Batch) -> Any:
     return {
         name.removeprefix(CANDIDATE): batch[name] for name in batch if name.startswith(CANDIDATE)
     }
+
+
+def room_of_a_pair(batch: Batch, name: str) -> int:
+    """Returns the width of `PAIR_SLOTS` or `PAIR_LABELS`, or 0 if the batch is not in pairs."""
+    return batch[name].shape[-1] if name in batch else 0
 
 
 class AttributesBatch(TypedDict):

@@ -1,19 +1,22 @@
 """The ensembles paper's guesser: a dialogue vector, dotted with a vector for each candidate."""
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from guesswhat_jax.models.batches import GuesserBatch
+from guesswhat_jax.models.batches import Batch, GuesserBatch
 from guesswhat_jax.models.layers import IMPOSSIBLE
 from guesswhat_jax.models.mixed_precision import UnroundedLinear
+from guesswhat_jax.models.repeats import once_each, spares_repeats
 from guesswhat_jax.models.torch_defaults import torch_embedding, torch_linear
 from guesswhat_jax.models.vlp.regions import unit_length
 
 CANDIDATE_PARTS = ("category", "glove", "visual", "spatial")
+_OF_CANDIDATES = ("category", "glove", "features", "boxes")
+_REAL_CANDIDATES = 0.5  # GuessWhat?! has about 8 of at most 20.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +55,20 @@ class CandidateEncoder(nnx.Module):
         self.output = torch_linear(config.width, config.width, dtype, rngs, UnroundedLinear)
 
     def __call__(self, batch: GuesserBatch) -> jax.Array:
+        """Returns [B, C, D], which means nothing at padding."""
+        present, arrays = batch["present"], cast(Batch, batch)
+        places = jnp.where(present, jnp.arange(present.size).reshape(present.shape), 0)
+        given = {name: arrays[name] for name in _OF_CANDIDATES if name in arrays}
+
+        def encode(places: jax.Array) -> jax.Array:
+            rows = jnp.divmod(places, present.shape[1])
+            return self._encode({name: values[rows] for name, values in given.items()})
+
+        if not spares_repeats(self.hidden.kernel[...].size):
+            return self._encode(given)
+        return once_each(encode, places, _REAL_CANDIDATES)
+
+    def _encode(self, batch: Batch) -> jax.Array:
         parts = []
         if "category" in self.parts:  # A category that is new to the run is -1, and gets zeros.
             known = batch["category"][..., None] >= 0

@@ -1,6 +1,7 @@
 """BERT's post-norm transformer layer, and the small pieces that the models share."""
 
-from collections.abc import Callable
+import dataclasses
+import functools
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -11,6 +12,7 @@ from flax import nnx
 from guesswhat_jax.models.mixed_precision import Linear, UnroundedLinear
 
 IMPOSSIBLE = -1e9  # A logit. Finite, so that a row with nothing possible cannot produce NaN.
+_MASKS_OF_A_LAYER = 3
 
 
 class Sizes(Protocol):
@@ -55,7 +57,13 @@ class Marks(NamedTuple):
     of_columns: jax.Array  # [B, T, M] one-hot, or zero for a state without a mark
     seen_by: jax.Array  # [B, K] bool
 
+    def for_rows(self, rows: jax.Array) -> "Marks":
+        """Returns them as only some rows [B, K] see them."""
+        return self._replace(seen_by=take_rows(self.seen_by, rows))
 
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
 class Dropout:
     """Dropout for one pass. Without a key it does nothing, which is how models are evaluated.
 
@@ -63,17 +71,24 @@ class Dropout:
     mesh, as `jax.random` is, and costs a few operations where that costs over a hundred.
     """
 
-    def __init__(self, rate: float = 0.0, key: jax.Array | None = None) -> None:
-        self._rate, self._key, self._calls = rate, key, 0
+    rate: float = dataclasses.field(default=0.0, metadata={"static": True})
+    key: jax.Array | None = None
+    calls: Any = dataclasses.field(default_factory=np.uint32)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        if self._key is None or self._rate == 0:
+        if self.key is None or self.rate == 0:
             return x
-        self._calls += 1
-        first, second = jax.random.key_data(self._key)[:2]  # Some generators have four.
+        self.calls = self.calls + np.uint32(1)
+        first, second = jax.random.key_data(self.key)[:2]  # Some generators have four.
         index = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
-        bits = _mix(_mix(index ^ first) + _mix(_mix(second) + np.uint32(self._calls)))
-        return jnp.where(bits > np.uint32(self._rate * (2**32 - 1)), x / (1 - self._rate), 0)
+        bits = _mix(_mix(index ^ first) + _mix(_mix(second) + self.calls))
+        return jnp.where(bits > np.uint32(self.rate * (2**32 - 1)), x / (1 - self.rate), 0)
+
+    def for_a_layer(self) -> "Dropout":
+        """Returns a copy for one layer's masks, which this one then passes over."""
+        copy = dataclasses.replace(self)
+        self.calls = self.calls + np.uint32(_MASKS_OF_A_LAYER)
+        return copy
 
 
 def _mix(bits: jax.Array) -> jax.Array:
@@ -81,14 +96,6 @@ def _mix(bits: jax.Array) -> jax.Array:
     bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
     bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
     return bits ^ bits >> 16
-
-
-def recomputed(wanted: bool, layer: Callable[..., Any], *arguments: Any) -> Any:
-    """Returns `layer(*arguments)`, rematerialised if `wanted`.
-
-    The gradient then keeps only the layer's inputs, and runs the layer again.
-    """
-    return jax.checkpoint(lambda: layer(*arguments))() if wanted else layer(*arguments)
 
 
 def linear(
@@ -224,3 +231,26 @@ class TransformerLayer(Attention):
     ) -> jax.Array:
         states = super().__call__(states, context, visible, dropout, marks)
         return self.mlp_norm(states + dropout(self.mlp_output(gelu(self.mlp_hidden(states)))))
+
+
+@functools.partial(jax.jit, static_argnames="rematerialise")
+def through_layer(
+    layer: Attention,
+    states: jax.Array,  # [B, K, D]
+    attended: jax.Array,  # [B, T, D]
+    visible: jax.Array,
+    dropout: Dropout,
+    marks: Marks | None = None,
+    rematerialise: bool = False,
+) -> tuple[jax.Array, KeysValues]:
+    """Returns the layer's output for `states`, and its keys and values of those `attended` to.
+
+    Under `jit`, all the layers of a stack share one trace. With `rematerialise`, the gradient keeps
+    only the layer's inputs, and runs the layer again.
+    """
+
+    def run() -> tuple[jax.Array, KeysValues]:
+        context = layer.keys_values(attended)
+        return layer(states, context, visible, dataclasses.replace(dropout), marks), context
+
+    return jax.checkpoint(run)() if rematerialise else run()

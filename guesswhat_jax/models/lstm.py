@@ -24,12 +24,14 @@ class Lstm(nnx.Module):
         self.input = torch_linear(inputs, 4 * width, dtype, rngs, fan_in=width)
         self.recurrent = torch_linear(width, 4 * width, dtype, rngs)
 
-    def __call__(self, inputs: jax.Array) -> jax.Array:
-        """Returns the state after every step [T, B, width], for inputs [T, B, inputs]."""
+    def __call__(self, projected: jax.Array) -> jax.Array:
+        """Returns the state after every step [T, B, width], for `projected` inputs."""
+        return _recur(jnp.dtype(self.input.dtype), projected, self.recurrent.kernel[...])
+
+    def projected(self, inputs: jax.Array) -> jax.Array:
+        """Returns what the inputs [..., inputs] and the biases add to the gates [..., 4 width]."""
         assert self.recurrent.bias is not None
-        projected = self.input(inputs)
-        given = projected.astype(jnp.float32) + self.recurrent.bias
-        return _recur(projected.dtype, given, self.recurrent.kernel[...])
+        return self.input(inputs).astype(jnp.float32) + self.recurrent.bias
 
 
 def _cell(gates: jax.Array, memory: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -5,6 +5,7 @@ terms. Flax's layers cast their parameters first, and so would add up their grad
 """
 
 import functools
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +17,25 @@ from flax import nnx
 MATMUL_PRECISIONS = {"float32": "highest", "bfloat16": "default"}
 
 _Saved = tuple[jax.Array, jax.Array]
+_WIDE = 384  # Below this, a step is not mostly matmuls.
+
+
+def faster_precision(transformer_width: int) -> str:
+    """Returns the type to train in. It follows from the machine, and never from a timing.
+
+    A CPU gains from bfloat16 only with instructions for it, which XLA uses from jax 0.11 on.
+    """
+    if jax.default_backend() != "cpu":
+        return "bfloat16"
+    may_gain = transformer_width >= _WIDE and jax.__version_info__ >= (0, 11)
+    # Several hosts must agree, whatever their processors.
+    alone = jax.process_count() == 1
+    return "bfloat16" if may_gain and alone and _cpu_has_bfloat16() else "float32"
+
+
+def _cpu_has_bfloat16() -> bool:
+    described = Path("/proc/cpuinfo")
+    return described.exists() and "avx512_bf16" in described.read_text().split()
 
 
 class Linear(nnx.Linear):

@@ -36,7 +36,7 @@ class Setting:
     above: float = -math.inf
     most: float = math.inf
     required: bool = False  # Without it, a stage is refused, and an experiment skips the stage.
-    kept: bool = False  # If it is unset, a resumed run keeps what it had resolved it to.
+    kept: bool = False  # At its default, a resumed run keeps what it had resolved it to.
     was: Any = None  # For runs that were stored before it existed, if not the default.
     patterns: tuple[str, ...] = ("**/[!.]*",)  # The files of a DATA folder that count,
     more_patterns: tuple[str, ...] = ()  # and those that runs of format 1 did not count.

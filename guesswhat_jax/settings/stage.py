@@ -40,8 +40,11 @@ COMMON: Settings = {
     "train.epsilon": positive(1e-6),
     "train.clip_norm": positive(1.0),
     "train.freeze_encoder": False,
-    "train.precision": one_of("auto", "float32", "bfloat16"),  # Auto: bfloat16 on accelerators.
+    # Auto: bfloat16 where it is faster. See docs/pods.md.
+    "train.precision": Setting("auto", choices=("auto", "float32", "bfloat16"), kept=True),
     "train.length_buckets": positive(int, kept=True),  # Unset: 4, or 12 for an LSTM.
+    # Whether a short and a long example share a row of a transformer. Unset: they do.
+    "train.pairs": Setting(bool, kept=True, was=False),
     "train.validate_every": positive(int, kept=True),  # In steps. Unset: once an epoch.
     "train.validation_games": positive(int),  # A fixed sample. Unset: all of them.
     "train.select_on": one_of("accuracy", "loss"),  # Always on the validation split.

@@ -82,10 +82,13 @@ class GuesserStage(Stage):
             raise UsageError(f"no GloVe vectors in {config.glove!r}: set --config.glove=FILE")
 
     @classmethod
-    def resolve(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
+    def transformer_width(cls, config: ConfigDict) -> int:
+        return _encoder(config).transformer_width(config)
+
+    @classmethod
+    def resolve_model(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
         encoder, parts = _encoder(config), config.candidates.split("+")
         config.train.length_buckets = config.train.length_buckets or encoder.length_buckets
-        super().resolve(config, origin)
         config.candidates = "+".join(part for part in CANDIDATE_PARTS if part in parts)
         for key, setting in declared(_OF_ENCODERS).items():
             if setting.role is Role.WEIGHTS and key not in encoder.settings:

@@ -15,6 +15,7 @@ from guesswhat_jax.api.request import Request
 from guesswhat_jax.batches.prediction import predict
 from guesswhat_jax.batches.training_data import Scores, TrainingData, plan_objective, training_steps
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.models.mixed_precision import faster_precision
 from guesswhat_jax.plugins import STAGES, require_trusted, source_checksums
 from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.runs.input_files import checksums
@@ -101,9 +102,20 @@ class Stage:
         """Fills in what was left unset. `origin` is the run that it starts or resumes from."""
         if origin and STAGES.find(origin.task).family != cls.family:
             raise UsageError(f"a {config.task} cannot start from the run of a {origin.task}")
+        cls.resolve_model(config, origin)
         if config.train.precision == "auto":
-            config.train.precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+            config.train.precision = faster_precision(cls.transformer_width(config))
         config.train.length_buckets = config.train.length_buckets or 4
+        config.train.pairs = config.train.pairs is not False
+
+    @classmethod
+    def resolve_model(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
+        """Does the part of `resolve` that the choice of a precision depends on."""
+
+    @classmethod
+    def transformer_width(cls, config: ConfigDict) -> int:
+        """Returns the width of its transformer, or 0 if it has none."""
+        return 0
 
     @classmethod
     def feature_roles(cls, config: ConfigDict, dataset: Dataset) -> list[str]:

@@ -63,8 +63,11 @@ class VlpStage(Stage):
     reads_gold_boxes = True
 
     @classmethod
-    def resolve(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
-        super().resolve(config, origin)
+    def transformer_width(cls, config: ConfigDict) -> int:
+        return config.model.width
+
+    @classmethod
+    def resolve_model(cls, config: ConfigDict, origin: ConfigDict | None) -> None:
         model, init = config.model, config.init
         if not (model.size or init.run):
             model.size = "base"

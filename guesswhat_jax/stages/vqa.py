@@ -16,7 +16,7 @@ from guesswhat_jax.batches.training_data import Scores, TrainingData, plan_objec
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.metrics.ties import tied
 from guesswhat_jax.metrics.vqa import vqa_scores
-from guesswhat_jax.models.batches import QuestionBatch, RegionBatch
+from guesswhat_jax.models.batches import PAIR_SLOTS, QuestionBatch, RegionBatch
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.runs.input_files import checksums
@@ -98,7 +98,8 @@ class VqaStage(VlpStage):
             return {**seen, "question": tokens[rows], "answer": labels[rows]}
 
         counts = regions.counts[images]
-        return Examples(sequence_length(counts, (tokens != ABSENT).sum(1)), counts, gather)
+        lengths = sequence_length(counts, (tokens != ABSENT).sum(1))
+        return Examples(lengths, counts, gather, {PAIR_SLOTS: lengths})
 
     def assumed_examples(self, games: Sequence[Game], source: RegionSource) -> dict[str, Examples]:
         scenes = {game.scene.image_id: game.scene for game in games}

@@ -4,15 +4,17 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 
+from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layers import take_rows
 from guesswhat_jax.models.vlp.causal import CausalQuestioner, next_token_labels
-from guesswhat_jax.tasks.questioner import QuestionerTask
+from guesswhat_jax.tasks.questioner import QuestionerTask, token_loss
 from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilities
 
-# About what a dialogue has. A constant and not the batch's own count, so that its parts add up.
-_TOKENS_PER_DIALOGUE = 25
+# About what a dialogue has. Constants and not the batch's own counts, so that its parts add up.
+_TURNS_PER_DIALOGUE, _TOKENS_PER_DIALOGUE = 5, 25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,12 +33,15 @@ class CausalTask(QuestionerTask):
             return super().loss(model, objective, batch, length, key)
         dropout_key, *noise_keys = jax.random.split(key, 3)
         shown = batch if objective == "ask" else self.with_noise(batch, *noise_keys)
-        words, candidates = model.dialogue_logits(shown, length, dropout_key)
-        asking = cross_entropy(words, next_token_labels(self.config, batch, length)[0])
+        words, candidates = model.read_dialogue(shown, length, dropout_key)
+        asking = token_loss(model, words, next_token_labels(self.config, batch, length)[0], batch)
         if objective == "ask":
             return asking
-        guessing, share = cross_entropy(candidates, batch["target"]), self.guesser_share
-        total = share * guessing.total + (1 - share) * asking.total / _TOKENS_PER_DIALOGUE
+        guessing, share = cross_entropy(candidates.final, batch["target"]), self.guesser_share
+        targets = jnp.where(batch["answers"] == ABSENT, ABSENT, batch["target"][:, None])
+        tracking = cross_entropy(candidates.after_each_turn, targets)
+        total = share * (guessing.total + tracking.total / _TURNS_PER_DIALOGUE)
+        total += (1 - share) * asking.total / _TOKENS_PER_DIALOGUE
         return Loss(2 * total, guessing.weight)
 
     def predict(self, model: Any, objective: str, batch: Any, length: int) -> jax.Array:
@@ -44,5 +49,5 @@ class CausalTask(QuestionerTask):
         if objective == "guess":
             return super().predict(model, objective, batch, length)
         labels, places = next_token_labels(self.config, batch, length)
-        words, _ = model.dialogue_logits(batch, length)
-        return take_rows(label_log_probabilities(words, labels), places)
+        words, _ = model.read_dialogue(batch, length)
+        return take_rows(label_log_probabilities(model.token_logits(*words), labels), places)

@@ -7,10 +7,14 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from guesswhat_jax.models.batches import PAIR_LABELS, Batch, room_of_a_pair
 from guesswhat_jax.models.config import ABSENT, ModelConfig, Tokens
-from guesswhat_jax.models.vlp.questioner import Questioner, question_labels
+from guesswhat_jax.models.packing import pack, paired
+from guesswhat_jax.models.vlp.questioner import Predicting, Questioner, question_labels
 from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilities
+
+MOST_MASKED = 3  # Of a question's tokens, in VLP's recipe.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,10 +45,12 @@ class QuestionerTask:
             return cross_entropy(logits, batch["target"])
         labels = question_labels(ids, batch["question"])
         if self.generator_loss == "all_positions":
-            return cross_entropy(model.question_logits(batch, length, dropout_key), labels)
+            return token_loss(
+                model, model.question_states(batch, length, dropout_key), labels, batch
+            )
         corrupted, chosen = mask_randomly(ids, labels, word_key)
-        logits = model.masked_question_logits(batch, corrupted, length, dropout_key)
-        return cross_entropy(logits, jnp.where(chosen, labels, ABSENT))
+        masked = model.masked_question_states(batch, corrupted, length, dropout_key)
+        return token_loss(model, masked, jnp.where(chosen, labels, ABSENT), batch)
 
     def with_noise(self, batch: Any, word_key: jax.Array, answer_key: jax.Array) -> Any:
         """Returns the batch with its dialogues as the guesser is to see them in training."""
@@ -64,6 +70,15 @@ class QuestionerTask:
         return label_log_probabilities(model.question_logits(batch, length), labels)
 
 
+def token_loss(model: Questioner, words: Predicting, labels: jax.Array, batch: Batch) -> Loss:
+    """Returns the cross-entropy of the labels [B, K]. Pairs get logits only where there is one."""
+    if room := room_of_a_pair(batch, PAIR_LABELS):
+        packing = pack(paired(labels != ABSENT), room)
+        words, labels = jax.tree.map(lambda each: packing.take(paired(each)), (words, labels))
+        labels = jnp.where(packing.filled, labels, ABSENT)
+    return cross_entropy(model.token_logits(*words), labels)
+
+
 def mask_randomly(ids: Tokens, labels: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Returns the labels [B, L] corrupted by VLP's recipe, and which tokens were chosen.
 
@@ -72,7 +87,7 @@ def mask_randomly(ids: Tokens, labels: jax.Array, key: jax.Array) -> tuple[jax.A
     """
     order_key, roll_key, word_key = jax.random.split(key, 3)
     real = labels != ABSENT
-    count = jnp.clip(jnp.round(0.15 * real.sum(1, keepdims=True)), 1, 3)
+    count = jnp.clip(jnp.round(0.15 * real.sum(1, keepdims=True)), 1, MOST_MASKED)
     priority = jnp.where(real, jax.random.uniform(order_key, labels.shape), 2)
     chosen = priority.argsort(1).argsort(1) < count
     roll = jax.random.uniform(roll_key, labels.shape)

@@ -1,7 +1,7 @@
 """What the trainer needs of a task, and the flat parameters that it works on."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -102,6 +102,21 @@ def bind(task: Architecture, params: Params) -> Any:
         for path, variable in nnx.to_flat_state(state)
     ]
     return nnx.merge(graph, nnx.from_flat_state(filled))
+
+
+def each_member(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns `jax.vmap(function)`, for arguments that all lead with the member axis.
+
+    A single member is not mapped: on a CPU, XLA would transpose all its weights at every step.
+    """
+
+    def mapped(*arguments: Any) -> Any:
+        if len(jax.tree.leaves(arguments)[0]) > 1:
+            return jax.vmap(function)(*arguments)
+        result = function(*jax.tree.map(lambda members: members[0], arguments))
+        return jax.tree.map(lambda only: only[None], result)
+
+    return mapped
 
 
 def label_log_probabilities(logits: jax.Array, labels: jax.Array) -> jax.Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from guesswhat_jax.models.batches import Batch
 from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
-from guesswhat_jax.tasks.task import Params, Task, bind
+from guesswhat_jax.tasks.task import Params, Task, bind, each_member
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.mesh import Devices
 
@@ -35,6 +35,16 @@ class Predictor:
     batch_size: int
     precision: str = "float32"  # The type that the task's model computes in.
     shortest: int = _SHORTEST  # Of the padded lengths. A server raises it, to compile only one.
+
+    @property
+    def members(self) -> int:
+        """The number of members."""
+        return len(next(iter(self.params.values())))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether running the model soon costs more than compiling it."""
+        return sum(values.size for values in self.params.values()) > _LARGE * self.members
 
     def predict(self, objective: str, lengths: np.ndarray, gather: Gather) -> np.ndarray:
         """Returns the task's predictions [examples, members, K], usually log-probabilities.
@@ -68,7 +78,7 @@ class Predictor:
                     logger.info("predicted %d of %d examples", start, len(order))
                     last_report = time.monotonic()
         results[-1] = hosts.fetch(results[-1])
-        return jax.tree.map(lambda *parts: _joined(parts)[np.argsort(order)], *results)
+        return jax.tree.map(lambda *parts: joined(parts)[np.argsort(order)], *results)
 
     def for_at_most(self, examples: int) -> "Predictor":
         """Returns a copy whose batches suit so few examples, to spare a small job a full batch."""
@@ -97,8 +107,7 @@ class Predictor:
     def _padded(self, length: int) -> int:
         """A large model gets four lengths per doubling: its padding costs more than compiling."""
         ceiling = padded_length(length, self.shortest)
-        large = sum(values.size // len(values) for values in self.params.values()) > _LARGE
-        step = ceiling // 8 if large and ceiling > self.shortest else ceiling
+        step = ceiling // 8 if self.is_large and ceiling > self.shortest else ceiling
         return -(-length // step) * step
 
 
@@ -115,10 +124,13 @@ def _predict(task: Task, objective: str, length: int, params: Params, batch: Bat
     def member(params: Params) -> jax.Array:
         return task.predict(bind(task, params), objective, batch, length)
 
-    return jax.vmap(member, out_axes=1)(params)
+    return each_member(member)(params).swapaxes(0, 1)
 
 
-def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Concatenates the results of batches. Those with a narrower last axis are padded with -inf."""
+    if parts[0].ndim == 1:
+        return np.concatenate(parts)
     width = max(part.shape[-1] for part in parts)
 
     def widened(part: np.ndarray) -> np.ndarray:

@@ -11,14 +11,16 @@ import numpy as np
 import optax
 from flax import nnx
 
-from guesswhat_jax.models.batches import Batch
+from guesswhat_jax.models.batches import PAIR_SLOTS, Batch
 from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
-from guesswhat_jax.tasks.task import GENERATOR, Loss, Params, Task, bind, parameters
+from guesswhat_jax.tasks.task import GENERATOR, Loss, Params, Task, bind, each_member, parameters
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.optimiser import Optimiser
 from guesswhat_jax.training.work import matmul_flops
 
-_FILLS_A_CACHE = 2_000_000  # Parameters.
+_FILLS_A_CACHE, _MANY_TO_DRAW = 2_000_000, 10_000_000  # Parameters.
+# With jax 0.10, this pass would remove the barrier in a linear layer's gradient before it counts.
+_ON_ONE_CPU = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
 
 class State(TypedDict):
@@ -48,9 +50,14 @@ class Learner:
 
         `given` holds the parameters that do not start at random. They have no member axis.
         """
-        shardings = self.devices.state_shardings(self.state_shapes(len(seeds)))
-        initialise = jax.vmap(self.initialise_member, (0, None))
-        once = {"xla_backend_optimization_level": 0}  # Optimising it takes longer than running it.
+        shapes, initialise = (
+            self.state_shapes(len(seeds)),
+            jax.vmap(self.initialise_member, (0, None)),
+        )
+        drawn = sum(leaf.size for name, leaf in shapes["params"].items() if name not in given)
+        # For a small model, optimising this takes longer than running it.
+        once = {"xla_backend_optimization_level": 0} if drawn < _MANY_TO_DRAW else None
+        shardings = self.devices.state_shardings(shapes)
         compiled = jax.jit(initialise, out_shardings=shardings, compiler_options=once)
         return compiled(np.array(seeds, np.uint32), given)
 
@@ -61,17 +68,17 @@ class Learner:
 
         It consumes `state`. The batch is [members, batch, ...], and there is a rate per member.
         """
-        update = jitted_step(self, objective, length, len(rates))
-        return update(state, batch, np.uint32(step), rates.astype(np.float32))
+        gradient = jitted_gradient(self, objective, length, len(rates))
+        grads, loss = gradient(state["params"], state["seed"], batch, np.uint32(step))
+        return jitted_update(self, len(rates))(state, grads, loss, rates.astype(np.float32))
 
     def flops(self, state: State, objective: str, length: int, batch: Batch) -> int:
-        """Returns the operations in the matmuls of one step, over all members and devices.
+        """Returns the operations in the matmuls of one gradient, over all members and devices.
 
-        It only traces the step, and `step` reuses that trace.
+        It only traces the gradient, and `step` reuses that trace.
         """
-        members = len(state["seed"])
-        update = jitted_step(self, objective, length, members)
-        traced = update.trace(state, batch, np.uint32(0), np.zeros(members, np.float32))
+        gradient = jitted_gradient(self, objective, length, len(state["seed"]))
+        traced = gradient.trace(state["params"], state["seed"], batch, np.uint32(0))
         return matmul_flops(traced.jaxpr)
 
     def member_gradient(
@@ -88,7 +95,7 @@ class Learner:
             return result.total, result
 
         key = jax.random.fold_in(_member_key(seed, stream=1), step)
-        gradient = functools.partial(jax.grad(loss, has_aux=True), self._trained(params))
+        gradient = functools.partial(jax.grad(loss, has_aux=True), self.trained(params))
         return _sum_over_parts(gradient, batch, key, self.optimiser.accumulation)
 
     def member_update(
@@ -98,7 +105,7 @@ class Learner:
 
         `grads` is the gradient of the summed loss, and is divided here by the loss's weight.
         """
-        trained = self._trained(state["params"])
+        trained = self.trained(state["params"])
         grads = optax.tree.scale(1 / loss.weight, grads)
         updates, moments = self.optimiser.transform.update(grads, state["optimiser"], trained)
         params = state["params"] | {name: trained[name] - rate * updates[name] for name in trained}
@@ -108,30 +115,44 @@ class Learner:
     def initialise_member(self, seed: jax.Array, given: Params) -> State:
         """Returns one member's first state, which is random except for the parameters `given`."""
         params = parameters(self.task.build(nnx.Rngs(_member_key(seed, stream=0)))) | given
-        moments = self.optimiser.transform.init(self._trained(params))
+        moments = self.optimiser.transform.init(self.trained(params))
         return State(params=params, optimiser=moments, seed=seed)
 
-    def _trained(self, params: Params) -> Params:
+    def trained(self, params: Params) -> Params:
+        """Returns the parameters that are not frozen."""
         return {name: value for name, value in params.items() if not name.startswith(self.frozen)}
 
 
 @functools.cache  # Stages with equal learners share their compiled steps.
-def jitted_step(learner: Learner, objective: str, length: int, members: int) -> Any:
-    """Returns the jitted update of all members, which donates the state that it is given."""
-    devices, shapes = learner.devices, learner.state_shapes(members)
+def jitted_gradient(learner: Learner, objective: str, length: int, members: int) -> Any:
+    """Returns the jitted gradient and loss of all members."""
+    devices, params = learner.devices, learner.state_shapes(members)["params"]
     # One member's weights stay in a CPU's cache for its whole gradient. Five members' do not.
-    size = sum(leaf.size for leaf in shapes["params"].values()) // members
+    size = sum(leaf.size for leaf in params.values()) // members
     in_turn = members > 1 and size > _FILLS_A_CACHE and devices.is_one_cpu
 
-    def step(state: State, batch: Batch, number: jax.Array, rates: jax.Array) -> Any:
-        gradient = functools.partial(learner.member_gradient, objective, length, number)
-        each = devices.whole(state["params"]), state["seed"], batch
+    def gradient(params: Params, seeds: jax.Array, batch: Batch, step: jax.Array) -> Any:
+        of_one = functools.partial(learner.member_gradient, objective, length, step)
+        each = devices.whole(params), seeds, batch
         with jax.default_matmul_precision(MATMUL_PRECISIONS[learner.precision]):
-            grads, loss = jax.lax.map(gradient, each) if in_turn else jax.vmap(gradient)(each)
-            return jax.vmap(learner.member_update)(state, devices.whole(grads), loss, rates)
+            grads, loss = jax.lax.map(of_one, each) if in_turn else each_member(of_one)(each)
+        return devices.whole(grads), loss
 
-    shardings = devices.state_shardings(shapes), devices.sharding()
-    return jax.jit(step, out_shardings=shardings, donate_argnums=0)
+    shardings = devices.state_shardings(learner.trained(params)), devices.sharding("members")
+    options = _ON_ONE_CPU if devices.is_one_cpu else None
+    return jax.jit(gradient, out_shardings=shardings, compiler_options=options)
+
+
+@functools.cache  # Apart from the gradient, so that it is compiled once and not for every shape.
+def jitted_update(learner: Learner, members: int) -> Any:
+    """Returns the jitted update of all members, which donates the state that it is given."""
+
+    def update(state: State, grads: Params, loss: Loss, rates: jax.Array) -> Any:
+        with jax.default_matmul_precision(MATMUL_PRECISIONS[learner.precision]):
+            return jax.vmap(learner.member_update)(state, learner.devices.whole(grads), loss, rates)
+
+    shardings = learner.devices.state_shardings(learner.state_shapes(members))
+    return jax.jit(update, out_shardings=(shardings, learner.devices.sharding()), donate_argnums=0)
 
 
 @functools.cache
@@ -156,7 +177,9 @@ def _sum_over_parts(
         return function(batch, key)
 
     def split(array: jax.Array) -> jax.Array:  # Strided, so that every part spans all devices.
-        return array.reshape(len(array) // parts, parts, *array.shape[1:]).swapaxes(0, 1)
+        together = 2 if PAIR_SLOTS in batch else 1
+        strided = array.reshape(len(array) // (parts * together), parts, together, *array.shape[1:])
+        return strided.swapaxes(0, 1).reshape(parts, len(array) // parts, *array.shape[1:])
 
     def add(total: Any, part: tuple[Batch, jax.Array]) -> tuple[Any, None]:
         return jax.tree.map(jnp.add, total, function(*part)), None

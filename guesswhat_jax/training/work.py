@@ -47,7 +47,8 @@ def _bytes(array: Any) -> int:
 def matmul_flops(trace: Jaxpr) -> int:
     """Returns the operations in a trace's matmuls, at two for a multiply-add.
 
-    Nested traces count once, except that the body of a scan counts for every iteration.
+    Nested traces count once, except that the body of a scan counts for every iteration. Of two
+    branches the cheaper counts, since the other is the rare case.
     """
     total = 0
     for step in trace.eqns:
@@ -57,5 +58,6 @@ def matmul_flops(trace: Jaxpr) -> int:
             result: Any = step.outvars[0].aval
             total += 2 * result.size * math.prod(left.shape[axis] for axis in summed)
         repeats = step.params["length"] if step.primitive.name == "scan" else 1
-        total += repeats * sum(map(matmul_flops, jaxprs_in_params(step.params)))
+        nested = map(matmul_flops, jaxprs_in_params(step.params))
+        total += repeats * (min(nested) if step.primitive.name == "cond" else sum(nested))
     return total

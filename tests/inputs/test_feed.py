@@ -92,3 +92,26 @@ def test_as_many_threads_gather_as_there_are_cores(either_feed, monkeypatch):
     places = [int(batch["place"][0]) for batch in prefetch.prefetched(gather, 7)]
     assert sorted(places) == list(range(-1, 6))
     assert prefetch.thread_count(batch_bytes=2**30) == 4
+
+
+@pytest.mark.parametrize("count", [1, 2, 40, 41])
+def test_pairs_fit_a_room_near_their_mean_and_every_example_comes_in_each_pass(count):
+    examples, weight, shapes = objective(count, 1, buckets=1)
+    labels = examples.lengths % 7 + np.arange(count) % 3
+    paired = Objective(
+        examples.in_pairs({"slots": examples.lengths, "labels": labels}), weight, shapes
+    )
+    feed, in_a_pass = Feed({"a": paired}, 2, [0], [[0], [1]]), count + count % 2
+    batches = [batch for *_, batch in feed.steps(0, 2 * in_a_pass)]
+    for batch in batches:
+        assert (
+            batch["length"].sum(1).max()
+            <= batch["slots"].shape[2]
+            < 2.3 * examples.lengths.mean() + 4
+        )
+        assert labels[batch["row"]].sum(1).max() <= batch["labels"].shape[2]
+    passes = np.concatenate([batch["row"][0] for batch in batches]).reshape(4, in_a_pass)
+    assert all(set(each) == set(range(count)) for each in passes)
+    assert count < 3 or passes[0].tolist() != passes[1].tolist()
+    apart = Feed({"a": paired}, 2, [0], [[0], [1]], joins_pairs=False).batch(0, 3)
+    assert "slots" not in apart and (apart["row"] == batches[3]["row"]).all()

@@ -3,7 +3,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import MODEL, run_reference
+from helpers import MODEL, masked_logits, run_reference
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ABSENT, Tokens
@@ -69,7 +69,7 @@ def test_the_encoder_and_generator_match_transformers_on_real_weights(tmp_path, 
     def ours(params):
         model = bind(task, params)
         states, _ = model.encoder(slots, batch, np.tile(np.arange(length), (2, 1)))
-        return states, model.masked_question_logits(batch, batch["question"], length)
+        return states, masked_logits(model, batch, batch["question"], length)
 
     states, logits = jax.device_get(ours(params))
     real = np.asarray(slots.role) != layout.Role.PADDING

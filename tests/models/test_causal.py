@@ -1,12 +1,12 @@
 """The causal Questioner: one pass equals turn-by-turn decoding, and nothing sees its future."""
 
-import dataclasses
 import functools
 
 import jax
 import numpy as np
 import pytest
-from helpers import MODEL, ROUNDING, TOKENS, random_batch, random_params
+from helpers import ROUNDING, TOKENS, random_params
+from tiny_tasks import AIDED, PLAIN, REGIONS, whole_games
 
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layers import Dropout, Marks
@@ -15,18 +15,8 @@ from guesswhat_jax.tasks.causal import CausalTask
 from guesswhat_jax.tasks.task import bind
 
 LENGTH = 32  # Which the first example fills.
-REGIONS = ("boxes", "present", "features", "class_probabilities")
-PLAIN = dataclasses.replace(MODEL, history="causal")
-AIDED = dataclasses.replace(PLAIN, turn_embeddings=True, relative_geometry=True)
 BOTH = pytest.mark.parametrize("config", [PLAIN, AIDED], ids=["plain", "aided"])
 close = functools.partial(np.testing.assert_allclose, atol=ROUNDING, rtol=ROUNDING)
-
-
-def whole_games(candidates=6):
-    batch, offered = random_batch(), random_batch(regions=candidates, seed=1)
-    batch |= {f"candidate_{name}": offered[name] for name in REGIONS}
-    finished = (batch["answers"] == ABSENT).any(1) & (np.arange(8) != 3)
-    return batch | {"target": offered["target"], "finished": finished}
 
 
 def without_candidates(batch):
@@ -74,9 +64,17 @@ def test_one_pass_gives_what_decoding_gives_turn_by_turn(config):
     close(predicted(config, "ask", batch).sum(1), expected)
     assert (predicted(config, "ask", batch) != 0).sum() == tokens
 
-    loss = jax.jit(lambda p: task.loss(bind(task, p), "dialogue", batch, LENGTH, jax.random.key(0)))
+    @jax.jit
+    def loss(params):
+        model = bind(task, params)
+        after_each_turn = model.read_dialogue(batch, LENGTH)[1].after_each_turn
+        return task.loss(model, "dialogue", batch, LENGTH, jax.random.key(0)), after_each_turn
+
+    found, after_each_turn = loss(random_params(task))
+    tracking = np.asarray(jax.nn.log_softmax(after_each_turn))[np.arange(8), :, batch["target"]]
     guessing = predicted(config, "guess", batch)[np.arange(8), batch["target"]].sum()
-    close(loss(random_params(task)), (-guessing - expected.sum() / 25, 8))
+    guessing += tracking[batch["answers"] != ABSENT].sum() / 5
+    close(found, (-guessing - expected.sum() / 25, 8))
 
 
 @BOTH

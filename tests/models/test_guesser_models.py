@@ -64,9 +64,12 @@ def test_the_lstm_matches_pytorch_in_outputs_and_gradients(tmp_path):
     names = {"input.kernel": "weight_ih_l0", "input.bias": "bias_ih_l0",
              "recurrent.kernel": "weight_hh_l0", "recurrent.bias": "bias_hh_l0"}  # fmt: skip
     params = {ours: theirs[name].T for ours, name in names.items()}
-    states, backward = jax.vjp(
-        lambda p, x: bind(Module(Lstm, (5, 7, "float32")), p)(x), params, theirs["inputs"]
-    )
+
+    def run(params, inputs):
+        lstm = bind(Module(Lstm, (5, 7, "float32")), params)
+        return lstm(lstm.projected(inputs))
+
+    states, backward = jax.vjp(run, params, theirs["inputs"])
     d_params, d_inputs = backward(theirs["weights"])
     np.testing.assert_allclose(states, theirs["states"], atol=ROUNDING)
     np.testing.assert_allclose(d_inputs, theirs["d_inputs"], atol=ROUNDING)

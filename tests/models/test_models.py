@@ -6,7 +6,15 @@ import functools
 import jax
 import numpy as np
 import pytest
-from helpers import BOTH_LAYOUTS, MODEL, ROUNDING, TOKENS, random_batch, random_params
+from helpers import (
+    BOTH_LAYOUTS,
+    MODEL,
+    ROUNDING,
+    TOKENS,
+    masked_logits,
+    random_batch,
+    random_params,
+)
 
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.vlp import layout
@@ -52,7 +60,7 @@ def test_the_layout_is_the_papers():
 def test_no_target_token_sees_its_future(config, masked):
     def logits(model, batch):
         if masked:
-            return model.masked_question_logits(batch, batch["question"], LENGTH)
+            return masked_logits(model, batch, batch["question"], LENGTH)
         return model.question_logits(batch, LENGTH)
 
     predict, batch = compiled(QuestionerTask(config), logits), random_batch(config)
@@ -99,7 +107,7 @@ def test_cached_decoding_uncached_decoding_and_the_loss_agree(config):
 
     cached = compiled(task, decode)(batch).swapaxes(0, 1)
     # VLP's own way: encode everything again with a [MASK] after the prefix, and read the mask.
-    again = compiled(task, lambda model, *inputs: model.masked_question_logits(*inputs, LENGTH))
+    again = compiled(task, lambda model, *inputs: masked_logits(model, *inputs, LENGTH))
     for step in steps:
         prefix = np.where(steps < step, labels, np.where(steps == step, TOKENS.mask, ABSENT))
         close(again(batch, prefix)[real[:, step], step], cached[real[:, step], step])

@@ -3,7 +3,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import MODEL, ROUNDING, TOKENS, random_params
+from helpers import MODEL, ROUNDING, TOKENS, masked_logits, random_params
 from toy_play import GAMES, QUESTIONER, SCENES, Regions, predictor, questioner_params
 
 from guesswhat_jax.gameplay.answerer import OracleAnswerer
@@ -30,7 +30,7 @@ def test_greedy_games_equal_a_slow_uncached_player(model):
     games, params, steps = played(Policy, model=model), questioner_params(*model), np.arange(5)
     oracle = OracleTask(MODEL)
     token_logits = jax.jit(
-        lambda batch, prefix: bind(QUESTIONER, params).masked_question_logits(batch, prefix, 40)
+        lambda batch, prefix: masked_logits(bind(QUESTIONER, params), batch, prefix, 40)
     )
     answer_logits = jax.jit(
         lambda batch: bind(oracle, random_params(oracle, 1)).answer_logits(batch, 40)

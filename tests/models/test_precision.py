@@ -26,7 +26,7 @@ from guesswhat_jax.tasks.task import parameters
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.optimiser import Optimiser
-from guesswhat_jax.training.step import Learner, jitted_step
+from guesswhat_jax.training.step import Learner, jitted_gradient
 
 QUICK = ("generator", "vlstm")
 EVERY_TASK = pytest.mark.parametrize(
@@ -44,8 +44,9 @@ def learner(task, precision):
 def lowered(name, precision, platform):
     task, objective = TASKS[name]
     trainer = learner(task, precision)
-    arguments = trainer.state_shapes(1), stacked(task_batch(8)), np.uint32(1), np.ones(1, "f4")
-    traced = jitted_step(trainer, objective, LENGTH, 1).trace(*arguments)
+    state = trainer.state_shapes(1)
+    arguments = state["params"], state["seed"], stacked(task_batch(8)), np.uint32(1)
+    traced = jitted_gradient(trainer, objective, LENGTH, 1).trace(*arguments)
     return traced.lower(lowering_platforms=(platform,)).as_text()
 
 

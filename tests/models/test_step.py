@@ -65,7 +65,7 @@ def test_a_member_equals_the_solo_run_of_its_seed(two_members):
 def test_members_that_take_turns_on_a_cpu_equal_those_under_vmap(two_members, monkeypatch):
     monkeypatch.setattr(step_module, "_FILLS_A_CACHE", 0)
     monkeypatch.setattr(
-        step_module, "jitted_step", functools.cache(step_module.jitted_step.__wrapped__)
+        step_module, "jitted_gradient", functools.cache(step_module.jitted_gradient.__wrapped__)
     )
     assert_same(trained(Learner(WITH_DROPOUT, ADAMW, ONE_DEVICE), [3, 4]), two_members)
 

@@ -3,7 +3,7 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from helpers import MODEL, TOKENS, random_params, run_reference
+from helpers import MODEL, TOKENS, masked_logits, random_params, run_reference
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.layers import Dropout
@@ -47,9 +47,7 @@ def test_states_and_token_logits_match_an_independent_pytorch_model(folder):
         model = bind(task, params)
         slots = lay_out_question(CONFIG, batch["present"], np.array([[7, 8, 9, -1]]), 16).slots
         states, _ = model.encoder(slots, batch, np.arange(9)[None])
-        return states[0], model.masked_question_logits(
-            batch, np.array([[11, 12, TOKENS.mask]]), 16
-        )[0]
+        return states[0], masked_logits(model, batch, np.array([[11, 12, TOKENS.mask]]), 16)[0]
 
     states, logits = ours(random_params(task) | load(folder).params)
     np.testing.assert_allclose(states, theirs["states"], atol=1e-4, rtol=0)

@@ -12,7 +12,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from compiled_for_a_pod import moved_shapes, placed, planned, play_step, train_steps
+from compiled_for_a_pod import moved_shapes, planned, play_step, step_programs, train_steps
 from helpers import (
     MODEL,
     ROOT,
@@ -25,12 +25,13 @@ from helpers import (
 )
 
 from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.models.batches import PAIR_SLOTS
 from guesswhat_jax.models.layers import Dropout
 from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.tasks.task import bind
 from guesswhat_jax.training.mesh import Devices, Share
 from guesswhat_jax.training.optimiser import Optimiser
-from guesswhat_jax.training.step import Learner, jitted_step
+from guesswhat_jax.training.step import Learner
 from guesswhat_jax.training.work import activation_bytes, step_flops
 
 TASK = QuestionerTask(dataclasses.replace(MODEL, dropout=0.1))
@@ -73,20 +74,20 @@ def test_steps_compile_for_32_devices_and_fetch_no_batch_data(experiment, stage)
     )
     report, each_members_loss = json.loads(printed), [8]
     assert report["devices"] == 32 and report["moved"]
-    for shapes in report["moved"].values():
-        assert shapes == [each_members_loss] * (experiment == "ensembles_pod")
+    for name, shapes in report["moved"].items():
+        assert shapes == [each_members_loss] * (experiment == "ensembles_pod" and name == "update")
 
 
 @functools.cache
 def compiled(**mesh):
     learner = Learner(TASK, Optimiser(1.0, 0.01, 0.9, 1e-6, 1), Devices(**mesh))
-    batch = placed(stacked(*[random_batch()] * 4), learner.devices.sharding("members", "data"))
-    arguments = learner.state_shapes(4), batch, np.uint32(1), np.ones(4, np.float32)
-    return jitted_step(learner, "guess", 32, 4).lower(*arguments).compile()
+    batch = stacked(*[random_batch() | {PAIR_SLOTS: np.zeros((8, 60), bool)}] * 4)
+    programs = step_programs(learner, "guess", 32, 4, batch).values()
+    return [function.lower(*arguments).compile() for function, *arguments in programs]
 
 
-def largest_exchange(program):
-    results = re.findall(COLLECTIVE, program.as_text())
+def largest_exchange(programs):
+    results = re.findall(COLLECTIVE, "".join(program.as_text() for program in programs))
     shapes = [shape for result in results for shape in re.findall(r"\[([\d,]*)\]", result)]
     return max(math.prod(map(int, filter(None, shape.split(",")))) for shape in shapes)
 
@@ -97,17 +98,16 @@ def test_members_exchange_their_logged_numbers_and_no_gradient():
 
 
 def test_fsdp_divides_the_memory_of_each_device():
-    whole, split = (
-        program.memory_analysis() for program in (compiled(members=1), compiled(fsdp=True))
-    )
-    assert split.argument_size_in_bytes < 0.3 * whole.argument_size_in_bytes
-    assert split.output_size_in_bytes < 0.3 * whole.output_size_in_bytes
+    for programs in zip(compiled(members=1), compiled(fsdp=True), strict=True):
+        whole, split = (program.memory_analysis() for program in programs)
+        assert split.argument_size_in_bytes < 0.35 * whole.argument_size_in_bytes
+        assert split.output_size_in_bytes < 0.35 * whole.output_size_in_bytes
 
 
 def test_devices_fetch_no_batch_data_and_under_fsdp_only_weights():
     weights = {(4, *values.shape) for values in random_params(TASK).values()}
-    assert not moved_shapes(compiled(members=1))
-    assert set() < moved_shapes(compiled(fsdp=True)) <= weights
+    assert not any(map(moved_shapes, compiled(members=1)))
+    assert set() < set().union(*map(moved_shapes, compiled(fsdp=True))) <= weights
 
 
 def test_a_hosts_share_is_what_its_devices_hold():

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from guesswhat_jax.models.batches import CausalBatch, DialogueBatch
+from guesswhat_jax.models.batches import CausalBatch, DialogueBatch, candidates_in
 from guesswhat_jax.models.config import ABSENT, ModelConfig
 from guesswhat_jax.models.layers import IMPOSSIBLE, KeysValues, take_rows
 from guesswhat_jax.models.vlp import layout
+from guesswhat_jax.models.vlp.encoder import Earlier
 from guesswhat_jax.models.vlp.layout import Role, Segment, Slots
-from guesswhat_jax.models.vlp.questioner import Questioner
+from guesswhat_jax.models.vlp.questioner import Predicting, Questioner
 
 
 class CausalDraft(NamedTuple):
@@ -23,28 +24,52 @@ class CausalDraft(NamedTuple):
     first_position: jax.Array  # [B, 1]
 
 
+class Guesses(NamedTuple):
+    """The logits of the candidates."""
+
+    final: jax.Array  # [B, C]
+    # [B, N, C] from each answer's state alone. Training on them teaches that state to keep track.
+    after_each_turn: jax.Array
+
+
 class CausalQuestioner(Questioner):
     """It has the parameters of the paper's Questioner, and needs no [MASK] queries."""
+
+    slots_of_a_step = 1
 
     def candidate_logits(self, batch: Any, length: int, key: jax.Array | None = None) -> jax.Array:
         return self._candidate_logits(self.encoder.states(batch, length, key), batch)
 
-    def dialogue_logits(
+    def read_dialogue(
         self, batch: CausalBatch, length: int, key: jax.Array | None = None
-    ) -> tuple[jax.Array, jax.Array | None]:
-        """Returns the logits [B, T, V] of what follows each slot, and [B, C] of any candidates."""
-        slots, _, _, candidate_slots = layout.lay_out_causally(self.config, batch, length)
+    ) -> tuple[Predicting, Guesses | None]:
+        """Returns the states [B, T, D] of all slots, and the guesses among any candidates."""
+        slots, _, places, candidate_slots = layout.lay_out_causally(self.config, batch, length)
         everywhere = jnp.broadcast_to(jnp.arange(length), slots.role.shape)
         states, _ = self.encoder(slots, batch, everywhere, key)
-        words = self._token_logits(states, layout.is_unanswered(slots).astype(jnp.int32))
-        if "candidate_present" not in batch:
+        words = Predicting(states, ~layout.is_unanswered(slots))
+        if not (candidates := candidates_in(batch)):
             return words, None
-        return words, self._candidate_logits(take_rows(states, candidate_slots), batch)
+        turn = batch["questions"].shape[2] + 1
+        answers = take_rows(states, places[:, turn::turn]) * self.config.width**-0.5
+        scores = jnp.einsum("bnd,bcd->bnc", answers, self.encoder.unread_regions(candidates))
+        return words, Guesses(
+            self._candidate_logits(take_rows(states, candidate_slots), batch),
+            jnp.where(candidates["present"][:, None], scores, IMPOSSIBLE),
+        )
 
-    def begin_question(self, batch: DialogueBatch, length: int) -> Any:
+    def candidate_logits_after(self, batch: Any, length: int, earlier: Earlier) -> jax.Array:
+        """Returns `candidate_logits`, without encoding again what is known `earlier`."""
+        slots, _, _, read = layout.lay_out_causally(self.config, batch, length)
+        return self._candidate_logits(self.encoder.catch_up(slots, batch, read, earlier)[0], batch)
+
+    def begin_question(
+        self, batch: DialogueBatch, length: int, earlier: Earlier | None = None
+    ) -> Any:
         slots = layout.lay_out_causally(self.config, batch, length).slots
         last = (slots.role != Role.PADDING).sum(1, keepdims=True) - 1
-        _, cache = self.encoder(slots, batch, last)
+        given = slots, batch, last
+        _, cache = self.encoder.catch_up(*given, earlier) if earlier else self.encoder(*given)
         room = [(0, 0), (0, 0), (0, self.config.max_question_tokens), (0, 0)]
         turn, start = layout.next_question(self.config, batch["questions"], batch["answers"])
         return CausalDraft(
@@ -66,7 +91,7 @@ class CausalQuestioner(Questioner):
         written = jnp.tile(jnp.arange(self.config.max_question_tokens) <= step, (rows, 1))
         visible = jnp.concatenate([draft.known, written], axis=1)[:, None]
         states, cache = self.encoder.extend(slot, draft.cache, length + step, visible)
-        return self._token_logits(states[:, 0], step), draft._replace(cache=cache)
+        return self.token_logits(states[:, 0], step == 0), draft._replace(cache=cache)
 
     def _candidate_logits(self, states: jax.Array, batch: CausalBatch) -> jax.Array:
         scores = self.guesser(states[:, 1:])[..., 0].astype(jnp.float32)

@@ -1,11 +1,19 @@
 """VLP's single-stream encoder: one BERT stack over regions and words."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from guesswhat_jax.models.batches import DialogueBatch, RegionBatch, candidates_in
+from guesswhat_jax.models.batches import (
+    PAIR_SLOTS,
+    DialogueBatch,
+    RegionBatch,
+    candidates_in,
+    room_of_a_pair,
+)
 from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS, ModelConfig
 from guesswhat_jax.models.layers import (
     Dropout,
@@ -14,12 +22,25 @@ from guesswhat_jax.models.layers import (
     TransformerLayer,
     embedding,
     layer_norm,
-    recomputed,
     take_rows,
+    through_layer,
 )
+from guesswhat_jax.models.packing import paired
 from guesswhat_jax.models.vlp import layout
 from guesswhat_jax.models.vlp.checkpoint_regions import VlpRegionEmbedding
 from guesswhat_jax.models.vlp.regions import RegionEmbedding
+
+
+class Earlier(NamedTuple):
+    """What earlier passes over a causal sequence have left."""
+
+    cache: list[KeysValues]  # As long as the sequence, and right up to the first fresh slot.
+    fresh: jax.Array  # [B, K] consecutive slots, which reach to the last that is needed.
+
+
+def take_slots(cached: jax.Array, slots: jax.Array) -> jax.Array:
+    """Returns the keys or values [B, heads, T, size] at some slots [B, K]."""
+    return jax.vmap(lambda example, index: example[:, index])(cached, slots)
 
 
 class Encoder(nnx.Module):
@@ -42,26 +63,24 @@ class Encoder(nnx.Module):
     ) -> tuple[jax.Array, list[KeysValues]]:
         """Returns the states [B, K, D] at the slots `read`, and each layer's keys and values."""
         dropout = Dropout(self.config.dropout, key)
-        regions, marks = self._embed_regions(batch, dropout), None
-        if candidates := candidates_in(batch):
-            regions = jnp.concatenate([regions, self._embed_regions(candidates, dropout)], axis=1)
-            marks = self._answer_marks(slots) if self.config.turn_embeddings else None
+        regions, shape = self._all_regions(batch, dropout), read.shape
+        if room := room_of_a_pair(batch, PAIR_SLOTS):
+            slots, read = layout.in_pairs(slots, read, regions.shape[1], room)
+            regions = paired(regions)
+        marks = self._answer_marks(slots, batch)
         states, visible = dropout(self.embed(slots, regions)), layout.visibility(slots)
+        reads_few = read.shape[1] < states.shape[1]
 
-        def encode(layer: TransformerLayer, states: jax.Array) -> tuple[jax.Array, KeysValues]:
-            context = layer.keys_values(states)
-            if layer is not self.layers[-1]:
-                return layer(states, context, visible, dropout, marks), context
-            # Nothing uses the last layer's other rows.
-            rows, sees = take_rows(states, read), take_rows(visible, read)
-            its_marks = marks and marks._replace(seen_by=take_rows(marks.seen_by, read))
-            return layer(rows, context, sees, dropout, its_marks), context
-
-        cache = []
+        cache, saves = [], self.config.rematerialise
         for layer in self.layers:
-            states, context = recomputed(self.config.rematerialise, encode, layer, states)
+            rows = states
+            if reads_few and layer is self.layers[-1]:  # Nothing uses its other rows.
+                rows, visible = take_rows(states, read), take_rows(visible, read)
+                marks = marks and marks.for_rows(read)
+            masks = dropout.for_a_layer()
+            states, context = through_layer(layer, rows, states, visible, masks, marks, saves)
             cache.append(context)
-        return states, cache
+        return (states if reads_few else take_rows(states, read)).reshape(*shape, -1), cache
 
     def states(self, batch: DialogueBatch, length: int, key: jax.Array | None = None) -> jax.Array:
         """Reads whole dialogues. Returns [B, 1 + C, D]: the state of each, and of its candidates.
@@ -75,6 +94,26 @@ class Encoder(nnx.Module):
         sequence = layout.lay_out(self.config, batch["present"], *history, length)
         read = jnp.pad(sequence.region_slots, [(0, 0), (1, 0)])
         return self(sequence.slots, batch, read, key)[0]
+
+    def catch_up(
+        self, slots: layout.Slots, batch: RegionBatch, read: jax.Array, earlier: Earlier
+    ) -> tuple[jax.Array, list[KeysValues]]:
+        """Returns what `__call__` does, but encodes only the slots after those known `earlier`."""
+        length, fresh = slots.role.shape[1], earlier.fresh.shape[1]
+        rows = jnp.minimum(earlier.fresh, length - 1)
+        places = jnp.arange(length) - earlier.fresh[:, :1]
+
+        def merged(old: jax.Array, new: jax.Array) -> jax.Array:
+            moved = take_slots(new, places.clip(0, fresh - 1))
+            return jnp.where(places[:, None, :, None] < 0, old, moved)
+
+        states = take_rows(self.embed(slots, self._all_regions(batch, Dropout())), rows)
+        visible, marks = take_rows(layout.visibility(slots), rows), self._answer_marks(slots, batch)
+        cache = []
+        for layer, known in zip(self.layers, earlier.cache, strict=True):
+            cache.append(jax.tree.map(merged, known, layer.keys_values(states)))
+            states = layer(states, cache[-1], visible, Dropout(), marks and marks.for_rows(rows))
+        return take_rows(states, (read - earlier.fresh[:, :1]).clip(0, fresh - 1)), cache
 
     def extend(
         self, slots: layout.Slots, cache: list[KeysValues], start: jax.Array, visible: jax.Array
@@ -103,13 +142,24 @@ class Encoder(nnx.Module):
             content = jnp.where(is_region, take_rows(regions, slots.region), content)
         return self.embedding_norm(content + self.segments(slots.segment))
 
-    def _answer_marks(self, slots: layout.Slots) -> Marks:
+    def unread_regions(self, batch: RegionBatch) -> jax.Array:
+        """Returns the normalised embeddings [B, R, D] of regions, which no layer has seen."""
+        return self.embedding_norm(self._embed_regions(batch, Dropout()))
+
+    def _answer_marks(self, slots: layout.Slots, batch: RegionBatch) -> Marks | None:
         """A causal word cannot carry its answer, so only the candidates see it marked with that."""
+        if not (candidates_in(batch) and self.config.turn_embeddings):
+            return None
         kinds = jnp.arange(len(ANSWER_WORDS))
         marked = layout.is_unanswered(slots)[..., None] & (slots.answer[..., None] == kinds)
         # At half the size of the normalised states that they are added to.
         vectors = self.answers(kinds - ABSENT) * (0.5 / self.config.init_scale)
         return Marks(vectors, marked, slots.role == layout.Role.CANDIDATE)
+
+    def _all_regions(self, batch: RegionBatch, dropout: Dropout) -> jax.Array:
+        """The batch's own, and then any candidates."""
+        parts = filter(None, (batch, candidates_in(batch)))
+        return jnp.concatenate([self._embed_regions(part, dropout) for part in parts], axis=1)
 
     def _embed_regions(self, batch: RegionBatch, dropout: Dropout) -> jax.Array:
         """A region that carries its label's word embeddings can be named by copying them."""

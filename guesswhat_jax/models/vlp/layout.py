@@ -14,7 +14,6 @@ batch costs what its longest example needs, and its length is the only static nu
 """
 
 import enum
-import functools
 from typing import NamedTuple
 
 import jax
@@ -24,6 +23,8 @@ from jax.typing import ArrayLike
 
 from guesswhat_jax.models.batches import DialogueBatch, candidates_in
 from guesswhat_jax.models.config import ABSENT, ModelConfig
+from guesswhat_jax.models.layers import take_rows
+from guesswhat_jax.models.packing import pack, paired
 
 TEXT_OFFSET = 102  # VLP was pretrained with 100 regions between [CLS] and the first [SEP].
 POSITIONS = 512
@@ -59,6 +60,7 @@ class Slots(NamedTuple):
     turn: jax.Array
     answer: jax.Array  # The answer that this slot's turn got, or ABSENT.
     region: jax.Array  # The region that this slot holds, or ABSENT.
+    example: jax.Array  # 1 for the second example of a row that two share, and else 0.
 
 
 class Sequence(NamedTuple):
@@ -154,6 +156,18 @@ def lay_out_causally(config: ModelConfig, batch: DialogueBatch, length: int) -> 
     return Sequence(slots, *jnp.split(destination, boundaries, axis=1)[1:])
 
 
+def in_pairs(slots: Slots, read: jax.Array, regions: int, length: int) -> tuple[Slots, jax.Array]:
+    """Returns each two examples in one row of `length`, and where `read` went, as [B / 2, 2 K].
+
+    The second example's `regions` are numbered after the first's.
+    """
+    second = jnp.broadcast_to(jnp.arange(len(read))[:, None] % 2, slots.role.shape)
+    region = jnp.where(slots.region == ABSENT, ABSENT, slots.region + regions * second)
+    joined = jax.tree.map(paired, slots._replace(region=region, example=second))
+    packed, destination = _pack(joined, length)
+    return packed, paired(take_rows(destination.reshape(second.shape), read))
+
+
 def is_unanswered(slots: Slots) -> jax.Array:
     """Returns which slots are words of a causal history, and so may not know their answer."""
     return (slots.role == Role.TOKEN) & (slots.segment == Segment.QUESTION)
@@ -196,7 +210,7 @@ def join(blocks: list[Slots]) -> Slots:
 def visibility(slots: Slots) -> jax.Array:
     """Returns the mask [B, T, T] of whether each row may attend to each column.
 
-    Every slot sees the source and itself. Tokens and queries also see earlier tokens, and
+    Every slot sees its source and itself. Tokens and queries also see earlier tokens, and
     candidates see everything. With nothing but a source, attention is bidirectional.
     """
     row_role, column_role = slots.role[:, :, None], slots.role[:, None, :]
@@ -204,7 +218,8 @@ def visibility(slots: Slots) -> jax.Array:
     earlier = order[:, None, :] < order[:, :, None]
     prefix = (row_role >= Role.TOKEN) & (column_role == Role.TOKEN) & earlier
     prefix |= (row_role == Role.CANDIDATE) & (column_role != Role.PADDING)
-    return (column_role == Role.SOURCE) | prefix | jnp.eye(slots.role.shape[1], dtype=bool)
+    own = slots.example[:, :, None] == slots.example[:, None, :]
+    return own & ((column_role == Role.SOURCE) | prefix) | jnp.eye(own.shape[1], dtype=bool)
 
 
 def _block(
@@ -221,7 +236,7 @@ def _block(
     return Slots(
         *(
             jnp.broadcast_to(jnp.asarray(field, jnp.int32), real.shape).reshape(len(real), -1)
-            for field in fields
+            for field in (*fields, 0)
         )
     )
 
@@ -248,12 +263,7 @@ def _history(config: ModelConfig, questions: jax.Array, answers: jax.Array) -> S
 
 def _pack(slots: Slots, length: int) -> tuple[Slots, jax.Array]:
     """Moves the real slots to the front. Also returns where each went; gaps point at [CLS]."""
-    real = slots.role != Role.PADDING
-    destination = jnp.cumsum(real, axis=1) - 1
-    filled = jnp.arange(length) <= destination[:, -1:]
-    # A search and not a scatter, which would make every device fetch the whole batch's indices.
-    search = functools.partial(jnp.searchsorted, v=jnp.arange(length), method="scan_unrolled")
-    origin = jnp.where(filled, jax.vmap(search)(destination), 0)
-    packed = Slots(*(jnp.take_along_axis(field, origin, axis=1) for field in slots))
-    role = jnp.where(filled, packed.role, Role.PADDING)
-    return packed._replace(role=role), jnp.where(real, destination, 0)
+    packing = pack(slots.role != Role.PADDING, length)
+    packed = Slots(*jnp.unstack(packing.take(jnp.stack(slots, axis=2)), axis=2))
+    role = jnp.where(packing.filled, packed.role, Role.PADDING)
+    return packed._replace(role=role), packing.destination

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from guesswhat_jax.models import few_rows
 from guesswhat_jax.models.batches import AskBatch, DialogueBatch
 from guesswhat_jax.models.config import ABSENT, ModelConfig, Tokens
 from guesswhat_jax.models.layers import IMPOSSIBLE, KeysValues, Mlp, gelu, layer_norm, linear
@@ -27,8 +28,17 @@ class Draft(NamedTuple):
     first_position: jax.Array  # [B, 1]
 
 
+class Predicting(NamedTuple):
+    """States that each predict a token."""
+
+    states: jax.Array  # [..., D]
+    opens: jax.Array  # [...] whether that token is the first of a question
+
+
 class Questioner(nnx.Module):
     """The model that writes questions and guesses the target, with one encoder for both."""
+
+    slots_of_a_step = 2  # In decoding: the last token and a query.
 
     def __init__(self, config: ModelConfig, rngs: nnx.Rngs) -> None:
         self.config = config
@@ -50,25 +60,32 @@ class Questioner(nnx.Module):
     def question_logits(
         self, batch: AskBatch, length: int, key: jax.Array | None = None
     ) -> jax.Array:
-        """Returns the logits [B, L, V] that decoding would see at each step of `question` [B, L].
+        """Returns the logits [B, L, V] that decoding would see at each step of `question`."""
+        return self.token_logits(*self.question_states(batch, length, key))
 
-        All steps are computed in one pass.
-        """
+    def question_states(
+        self, batch: AskBatch, length: int, key: jax.Array | None = None
+    ) -> Predicting:
+        """Returns the states [B, L, D] of all those steps, from one pass."""
         queried = question_labels(self.config.tokens, batch["question"]) != ABSENT
         sequence = self._lay_out(batch, length, batch["question"], queried)
-        states, _ = self.encoder(sequence.slots, batch, sequence.query_slots, key)
-        return self._token_logits(states, jnp.arange(queried.shape[1]))
+        return self._predicting(sequence.slots, batch, sequence.query_slots, key)
 
-    def masked_question_logits(
+    def masked_question_states(
         self, batch: DialogueBatch, corrupted: jax.Array, length: int, key: jax.Array | None = None
-    ) -> jax.Array:
-        """Returns the logits [B, L, V] at the tokens of a partly masked question [B, L].
+    ) -> Predicting:
+        """Returns the states [B, L, D] at the tokens of a partly masked question [B, L].
 
         This is VLP's own training pass.
         """
         sequence = self._lay_out(batch, length, corrupted)
-        states, _ = self.encoder(sequence.slots, batch, sequence.token_slots, key)
-        return self._token_logits(states, jnp.arange(corrupted.shape[1]))
+        return self._predicting(sequence.slots, batch, sequence.token_slots, key)
+
+    def _predicting(
+        self, slots: layout.Slots, batch: DialogueBatch, read: jax.Array, key: jax.Array | None
+    ) -> Predicting:
+        opens = jnp.broadcast_to(jnp.arange(read.shape[1]) == 0, read.shape)
+        return Predicting(self.encoder(slots, batch, read, key)[0], opens)
 
     def begin_question(self, batch: DialogueBatch, length: int) -> Draft:
         """Encodes the regions and the dialogue so far, and returns an empty draft to write in."""
@@ -103,7 +120,7 @@ class Questioner(nnx.Module):
             [jnp.repeat(draft.source[:, None], 2, axis=1), jnp.tile(prefix, (batch, 1, 1))], axis=2
         )
         states, cache = self.encoder.extend(slots, draft.cache, length + step, visible)
-        return self._token_logits(states[:, 1], step), draft._replace(cache=cache)
+        return self.token_logits(states[:, 1], step == 0), draft._replace(cache=cache)
 
     def _lay_out(
         self,
@@ -118,16 +135,20 @@ class Questioner(nnx.Module):
             self.config, batch["present"], *history, length, target, queried, generating
         )
 
-    def _token_logits(self, states: jax.Array, step: jax.Array) -> jax.Array:
+    def token_logits(self, states: jax.Array, opens: jax.Array) -> jax.Array:
+        """Returns the logits [..., V] of what some `Predicting` states predict."""
         ids = self.config.tokens
-        states = self.generator_norm(gelu(self.generator(states)))
+        states = self.generator_norm(gelu(self.generator(states))).astype(self.config.dtype)
         words = self.encoder.words.embedding[...]
-        logits = similarities(states.astype(self.config.dtype), words) + self.token_bias[...]
+        if states.ndim == 2 and few_rows.are_few(*states.shape):  # Only decoding has no time axis.
+            logits = few_rows.weights_times(words.astype(states.dtype), states)
+        else:
+            logits = similarities(states, words)
         token = jnp.arange(ids.size)
         never = (token > ids.stop) | jnp.isin(token, jnp.array([ids.pad, ids.cls, ids.mask]))
         # [STOP] is a whole question, and a question is never empty.
-        not_now = jnp.where(step[..., None] == 0, token == ids.sep, token == ids.stop)
-        return jnp.where(never | not_now, IMPOSSIBLE, logits)
+        not_now = jnp.where(opens[..., None], token == ids.sep, token == ids.stop)
+        return jnp.where(never | not_now, IMPOSSIBLE, logits + self.token_bias[...])
 
 
 def question_labels(ids: Tokens, question: jax.Array) -> jax.Array:
