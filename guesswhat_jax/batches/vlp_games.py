@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from guesswhat_jax.gameplay.games import Played, Regions, View, game_keys, guessed_among
+from guesswhat_jax.gameplay.games import Played, Regions, View, game_keys, guessed_among, widths
 from guesswhat_jax.models.batches import (
     PAIR_LABELS,
     PAIR_SLOTS,
@@ -179,6 +179,6 @@ def whole_dialogues(
         questions, answers = dialogues.history(rows, turns[rows], limit)
         return {**regions, "questions": questions, "answers": answers}
 
-    regions = candidates.counts[scenes]
     tokens = dialogues.history_tokens(np.arange(len(scenes)), turns)
-    return Examples(sequence_length(regions, tokens), regions, gather)
+    lengths = sequence_length(candidates.counts[scenes], tokens)
+    return Examples(lengths, widths(candidates)[scenes], gather)

@@ -132,17 +132,23 @@ def guessed_among(config: ModelConfig, candidates: Regions, detections: Regions)
     return _Both(candidates, detections) if config.is_causal else candidates
 
 
+def widths(regions: Regions) -> np.ndarray:
+    """Returns the least `width` at which each scene can be gathered."""
+    return regions.widths if isinstance(regions, _Both) else regions.counts
+
+
 class _Both:
     def __init__(self, candidates: Regions, detections: Regions) -> None:
         self._parts = {"": detections, CANDIDATE: candidates}
-        self._widths = {name: int(part.counts.max()) for name, part in self._parts.items()}
+        self._most = {name: int(part.counts.max()) for name, part in self._parts.items()}
         self.counts = candidates.counts + detections.counts
+        self.widths = np.maximum(candidates.counts, detections.counts)
 
     def gather(self, rows: np.ndarray, width: int) -> Any:
         return {
             prefix + name: values
             for prefix, part in self._parts.items()
-            for name, values in part.gather(rows, min(width, self._widths[prefix])).items()
+            for name, values in part.gather(rows, min(width, self._most[prefix])).items()
         }
 
 

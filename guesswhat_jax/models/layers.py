@@ -208,7 +208,8 @@ def _attend(
     scores = jnp.einsum(
         "bhkd,bhtd->bhkt", queries, context.keys, preferred_element_type=jnp.float32
     )
-    weights = jax.nn.softmax(jnp.where(visible[:, None], scores, IMPOSSIBLE))
+    # Added and not selected, which spares the gradient a pass over the scores.
+    weights = jax.nn.softmax(scores + jnp.where(visible[:, None], 0, IMPOSSIBLE))
     return jnp.einsum("bhkt,bhtd->bhkd", dropout(weights.astype(queries.dtype)), context.values)
 
 

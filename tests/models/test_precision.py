@@ -18,6 +18,7 @@ from guesswhat_jax.api.training import train
 from guesswhat_jax.gameplay.answerer import OracleAnswerer
 from guesswhat_jax.gameplay.games import View, game_keys, play
 from guesswhat_jax.gameplay.policy import Nucleus
+from guesswhat_jax.models import mixed_precision
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.layers import Dropout
 from guesswhat_jax.stages.stage import open_stage
@@ -145,3 +146,20 @@ def test_jaxs_default_generator_changes_no_gradient_and_no_game():
             loss = jax.jit(lambda each: trainer.member_gradient("answer", 16, 1, each)[1])(member)
             outcomes.append((float(loss.total), writer.ask(start).chosen.tolist()))
     assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize(
+    ("width", "version", "instructions", "chosen"),
+    [
+        (768, (0, 11, 2), True, "bfloat16"),
+        (768, (0, 11, 2), False, "float32"),
+        (768, (0, 10, 2), True, "float32"),
+        (96, (0, 11, 2), True, "float32"),
+    ],
+)
+def test_a_cpu_trains_in_bfloat16_only_where_that_is_faster(
+    monkeypatch, width, version, instructions, chosen
+):
+    monkeypatch.setattr(jax, "__version_info__", version)
+    monkeypatch.setattr(mixed_precision, "_cpu_has_bfloat16", lambda: instructions)
+    assert mixed_precision.faster_precision(width) == chosen

@@ -12,10 +12,14 @@ from regression import job, outcome
 from benchmarks.shrunken import TINY_MODEL
 from guesswhat_jax.api.training import train
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.lifecycle.resuming import resumed
+from guesswhat_jax.lifecycle.starting import new_run
 from guesswhat_jax.runs.run import Run
+from guesswhat_jax.settings.config import own_copy
 from guesswhat_jax.stages.stage import open_stage
 from guesswhat_jax.training import checkpoints, loop
 from guesswhat_jax.training.schedule import Member, Progress
+from input_pipeline.dataset import Dataset
 
 COMMAND = [sys.executable, "-m", "guesswhat_jax"]
 
@@ -108,3 +112,12 @@ def test_a_full_disk_is_one_line(study, tmp_path, log_every):
     *progress, last = done.stderr.splitlines()
     assert done.returncode == 1 and last.startswith("error: ") and last.endswith("File too large")
     assert ("cannot save" in last) == (log_every > 1) and "Traceback" not in "".join(progress)
+
+
+def test_a_run_keeps_its_precision_on_a_machine_that_would_choose_another(study, monkeypatch):
+    monkeypatch.setattr("guesswhat_jax.stages.stage.faster_precision", lambda _: "bfloat16")
+    config, dataset = open_stage(study / "oracle").config, Dataset(study / "data")
+    config.train.precision = "auto"
+    assert new_run(own_copy(config), dataset, study).config.train.precision == "bfloat16"
+    stage = resumed(config, dataset, open_stage(study / "oracle"))
+    assert stage.config.train.precision == "float32"

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from guesswhat_jax.models.batches import CausalBatch, DialogueBatch, candidates_in
 from guesswhat_jax.models.config import ABSENT, ModelConfig
-from guesswhat_jax.models.layers import IMPOSSIBLE, KeysValues, take_rows
+from guesswhat_jax.models.layers import IMPOSSIBLE, Dropout, KeysValues, take_rows
 from guesswhat_jax.models.vlp import layout
 from guesswhat_jax.models.vlp.encoder import Earlier
 from guesswhat_jax.models.vlp.layout import Role, Segment, Slots
@@ -46,13 +46,15 @@ class CausalQuestioner(Questioner):
         """Returns the states [B, T, D] of all slots, and the guesses among any candidates."""
         slots, _, places, candidate_slots = layout.lay_out_causally(self.config, batch, length)
         everywhere = jnp.broadcast_to(jnp.arange(length), slots.role.shape)
-        states, _ = self.encoder(slots, batch, everywhere, key)
+        regions = self.encoder.all_regions(batch, dropout := Dropout(self.config.dropout, key))
+        states, _ = self.encoder.through_layers(slots, batch, regions, everywhere, dropout)
         words = Predicting(states, ~layout.is_unanswered(slots))
         if not (candidates := candidates_in(batch)):
             return words, None
         turn = batch["questions"].shape[2] + 1
         answers = take_rows(states, places[:, turn::turn]) * self.config.width**-0.5
-        scores = jnp.einsum("bnd,bcd->bnc", answers, self.encoder.unread_regions(candidates))
+        unread = self.encoder.embedding_norm(regions[:, batch["present"].shape[1] :])
+        scores = jnp.einsum("bnd,bcd->bnc", answers, unread)
         return words, Guesses(
             self._candidate_logits(take_rows(states, candidate_slots), batch),
             jnp.where(candidates["present"][:, None], scores, IMPOSSIBLE),

@@ -63,7 +63,18 @@ class Encoder(nnx.Module):
     ) -> tuple[jax.Array, list[KeysValues]]:
         """Returns the states [B, K, D] at the slots `read`, and each layer's keys and values."""
         dropout = Dropout(self.config.dropout, key)
-        regions, shape = self._all_regions(batch, dropout), read.shape
+        return self.through_layers(slots, batch, self.all_regions(batch, dropout), read, dropout)
+
+    def through_layers(
+        self,
+        slots: layout.Slots,
+        batch: RegionBatch,
+        regions: jax.Array,
+        read: jax.Array,
+        dropout: Dropout,
+    ) -> tuple[jax.Array, list[KeysValues]]:
+        """Does the same, given `all_regions`."""
+        shape = read.shape
         if room := room_of_a_pair(batch, PAIR_SLOTS):
             slots, read = layout.in_pairs(slots, read, regions.shape[1], room)
             regions = paired(regions)
@@ -107,7 +118,7 @@ class Encoder(nnx.Module):
             moved = take_slots(new, places.clip(0, fresh - 1))
             return jnp.where(places[:, None, :, None] < 0, old, moved)
 
-        states = take_rows(self.embed(slots, self._all_regions(batch, Dropout())), rows)
+        states = take_rows(self.embed(slots, self.all_regions(batch, Dropout())), rows)
         visible, marks = take_rows(layout.visibility(slots), rows), self._answer_marks(slots, batch)
         cache = []
         for layer, known in zip(self.layers, earlier.cache, strict=True):
@@ -142,10 +153,6 @@ class Encoder(nnx.Module):
             content = jnp.where(is_region, take_rows(regions, slots.region), content)
         return self.embedding_norm(content + self.segments(slots.segment))
 
-    def unread_regions(self, batch: RegionBatch) -> jax.Array:
-        """Returns the normalised embeddings [B, R, D] of regions, which no layer has seen."""
-        return self.embedding_norm(self._embed_regions(batch, Dropout()))
-
     def _answer_marks(self, slots: layout.Slots, batch: RegionBatch) -> Marks | None:
         """A causal word cannot carry its answer, so only the candidates see it marked with that."""
         if not (candidates_in(batch) and self.config.turn_embeddings):
@@ -156,8 +163,8 @@ class Encoder(nnx.Module):
         vectors = self.answers(kinds - ABSENT) * (0.5 / self.config.init_scale)
         return Marks(vectors, marked, slots.role == layout.Role.CANDIDATE)
 
-    def _all_regions(self, batch: RegionBatch, dropout: Dropout) -> jax.Array:
-        """The batch's own, and then any candidates."""
+    def all_regions(self, batch: RegionBatch, dropout: Dropout) -> jax.Array:
+        """Returns the embeddings [B, R, D] of the batch's own regions, and then any candidates."""
         parts = filter(None, (batch, candidates_in(batch)))
         return jnp.concatenate([self._embed_regions(part, dropout) for part in parts], axis=1)
 
