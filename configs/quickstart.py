@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
     config.evaluation.sample = 500
     config.oracle.train.update(steps=1000, validate_every=500, length_buckets=1)
     config.questioner.train.update(steps=900, validate_every=450, length_buckets=2)
-    config.spiel.train.update(steps=100, validate_every=50, length_buckets=2)
+    config.spiel.train.update(steps=100, validate_every=50, length_buckets=1)
     config.spiel.spiel.games_per_round = 1000
     config.vqa.init.run, config.vqa.model.size = "spiel", ""
     config.vqa.train.update(steps=400, validate_every=400, length_buckets=1)

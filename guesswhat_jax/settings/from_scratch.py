@@ -24,6 +24,7 @@ def small_experiment(source: str, size: str, *more: str) -> ConfigDict:
     config.answer_model.seed = config.oracle.get_oneway_ref("seed") + 1000
     # The paper's agents share a pretrained encoder. Here the Oracle's training stands in for that.
     config.questioner.oracle = config.questioner.init.run = "oracle"
+    config.questioner.model.history, config.questioner.train.batch_size = "causal", 32
     config.spiel.init.run, config.spiel.train.learning_rate = "questioner", 4e-4
     config.spiel.update(answer_model="answer_model", control_stage="control")
     config.spiel.compared_with = ("questioner", "control")

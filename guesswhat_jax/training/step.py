@@ -51,10 +51,8 @@ class Learner:
 
         `given` holds the parameters that do not start at random. They have no member axis.
         """
-        shapes, initialise = (
-            self.state_shapes(len(seeds)),
-            jax.vmap(self.initialise_member, (0, None)),
-        )
+        shapes = self.state_shapes(len(seeds))
+        initialise = jax.vmap(self.initialise_member, (0, None))
         drawn = sum(leaf.size for name, leaf in shapes["params"].items() if name not in given)
         # For a small model, optimising this takes longer than running it.
         once = {"xla_backend_optimization_level": 0} if drawn < _LARGE else None
@@ -140,8 +138,8 @@ def jitted_gradient(learner: Learner, objective: str, length: int, members: int)
         return devices.whole(grads), loss
 
     shardings = devices.state_shardings(learner.trained(params)), devices.sharding("members")
-    options = _ON_ONE_CPU | (_FOR_MANY_LAYERS if size > _LARGE else {})
-    options = options if devices.is_one_cpu else {}
+    tuning = _ON_ONE_CPU | (_FOR_MANY_LAYERS if size > _LARGE else {})
+    options = tuning if devices.is_one_cpu else None
     return jax.jit(gradient, out_shardings=shardings, compiler_options=options)
 
 
