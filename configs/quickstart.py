@@ -2,8 +2,8 @@
 
 guesswhat experiment --config quickstart --workdir runs/quickstart
 
-It takes five minutes. On scripted test games the Oracle scores 90, the guesser 79, and play 54,
-or 59 after SPIEL (docs/results.md).
+It takes five minutes. On scripted test games the Oracle scores 91, the guesser 88, and play 68,
+or 71 after SPIEL (docs/results.md).
 """
 
 from ml_collections import ConfigDict
@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
     config.evaluation.sample = 500
     config.oracle.train.update(steps=1000, validate_every=500, length_buckets=1)
     config.questioner.train.update(steps=900, validate_every=450, length_buckets=2)
-    config.spiel.train.update(steps=100, validate_every=50, length_buckets=1)
+    config.spiel.train.update(steps=100, validate_every=50, length_buckets=2)
     config.spiel.spiel.games_per_round = 1000
     config.vqa.init.run, config.vqa.model.size = "spiel", ""
     config.vqa.train.update(steps=400, validate_every=400, length_buckets=1)

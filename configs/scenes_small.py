@@ -2,8 +2,7 @@
 
 guesswhat experiment --config scenes_small --config.scenes=DIR --workdir runs/scenes
 
-On GuessWhat?!'s COCO scenes it takes a little over an hour. On scripted test games the Oracle
-scores 94, the guesser 91, and play 74, or 73 after SPIEL (docs/results.md).
+docs/results.md has its scores and its time on GuessWhat?!'s COCO scenes.
 """
 
 from ml_collections import ConfigDict

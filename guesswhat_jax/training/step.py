@@ -68,6 +68,8 @@ class Learner:
         It consumes `state`. The batch is [members, batch, ...], and there is a rate per member.
         """
         gradient = jitted_gradient(self, objective, length, len(rates))
+        if self.devices.is_one_cpu:  # Or this step's memory would be taken beside the last one's.
+            state["seed"].block_until_ready()
         grads, loss = gradient(state["params"], state["seed"], batch, np.uint32(step))
         return jitted_update(self, len(rates))(state, grads, loss, rates.astype(np.float32))
 
