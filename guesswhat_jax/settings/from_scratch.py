@@ -17,7 +17,6 @@ def small_experiment(source: str, size: str, *more: str) -> ConfigDict:
         stage.train.update(optimiser="muon", learning_rate=3e-3, **_BRIEF)
     oracles = {"oracle": stages["oracle"], "answer_model": following(stages["oracle"])}
     config = experiment_config(source, **oracles | stages, ensemble=_small_ensemble())
-    config.at_once = 2
 
     # Far enough from the Oracle's seed to clear all its members. It only serves another stage.
     config.answer_model.update(evaluations=())

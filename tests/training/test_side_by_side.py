@@ -67,7 +67,7 @@ def test_stages_side_by_side_stop_on_a_signal_and_end_as_those_that_took_turns(t
         alone = os.environ | {"JAX_NUM_CPU_DEVICES": "1"}
         return subprocess.Popen(command, env=alone, stderr=subprocess.PIPE, text=True)
 
-    with start("together") as stopped:
+    with start("together", "--config.at_once=2") as stopped:
         next(line for line in stopped.stderr if "compiling" in line)
         stopped.send_signal(signal.SIGTERM)
         assert "stopped: saved at step" in stopped.communicate()[1]
