@@ -14,7 +14,7 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.experiments.data import HELD_OUT
 from guesswhat_jax.plugins import POLICIES, STAGES
 from guesswhat_jax.scoring.evaluation_files import METRICS, evaluation_outputs, is_an_experiments
-from guesswhat_jax.stages.stage import open_stage
+from guesswhat_jax.stages.stage import Stage
 from guesswhat_jax.training.hosts import anyone, on_first_host
 from input_pipeline.locations import is_remote, location
 from input_pipeline.storage import files
@@ -42,9 +42,8 @@ def planned_evaluations(
     return planned
 
 
-def evaluate_once(run: Path, request: Request, out: Path) -> None:
+def evaluate_once(stage: Stage, request: Request, out: Path) -> None:
     """Evaluates, unless `out` holds this very evaluation, of these very agents, untouched."""
-    stage = open_stage(run)
     games = request.games and [request.games.name, files.checksum(request.games)]
     # Other runs count by their identities, and not by their places.
     paths = {"games": games, "oracle": None, "answer_model": None, "guesser": None}

@@ -1,6 +1,5 @@
 """A whole study, stage by stage. Run again, it does only what is missing or out of date."""
 
-import functools
 import logging
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,7 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.experiments import evaluations
 from guesswhat_jax.experiments.data import experiment_dataset
-from guesswhat_jax.experiments.side_by_side import Job, run_jobs
-from guesswhat_jax.experiments.stages import (
-    check_folders,
-    controls,
-    placed_stages,
-    stages_named,
-    training_jobs,
-)
+from guesswhat_jax.experiments.stages import check_folders, controls, placed_stages, train_stages
 from guesswhat_jax.plugins import STAGES
 from guesswhat_jax.report.contents import assemble_report
 from guesswhat_jax.report.document import report_outputs
@@ -60,13 +52,10 @@ def run_experiment(config: ConfigDict, workdir: Path) -> str:
             more = STAGES.find(planned[key[0]].task).more_outputs
             evaluation_outputs(folders[key]).require_free(file_names(request.play, more))
 
-        jobs: dict[Any, Job] = {**training_jobs(settings, controlled, workdir, dataset)}
-        for (name, title), request in requests.items():
-            after = [name, *stages_named(vars(request).values(), planned, workdir)]
-            given = workdir / name, request, folders[name, title]
-            jobs[name, title] = Job(functools.partial(evaluations.evaluate_once, *given), after)
-        run_jobs(jobs, config.get("at_once", 1))
+        train_stages(settings, controlled, workdir, dataset)
         stages = {name: open_stage(workdir / name) for name in planned}
+        for key, request in requests.items():
+            evaluations.evaluate_once(stages[key[0]], request, folders[key])
         evaluations.remove_dropped(workdir, stages, list(folders.values()))
 
         tables, systems = config.tables.to_dict(), config.paper_systems.to_dict()

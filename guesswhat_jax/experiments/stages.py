@@ -1,17 +1,15 @@
 """Trains an experiment's stages, after finding all that would stop one of them."""
 
-import functools
 import itertools
 import logging
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from ml_collections import ConfigDict
 
 from guesswhat_jax.api.training import train
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.experiments.data import dataset_folder, supplied
-from guesswhat_jax.experiments.side_by_side import Job
 from guesswhat_jax.lifecycle.provenance import in_role
 from guesswhat_jax.lifecycle.resuming import replaced, resumed
 from guesswhat_jax.lifecycle.starting import has_started
@@ -80,21 +78,17 @@ def check_folders(
         raise UsageError(". ".join(faults))
 
 
-def training_jobs(
+def train_stages(
     stages: Mapping[str, ConfigDict], controlled: Mapping[str, str], workdir: Path, dataset: Dataset
-) -> dict[str, Job]:
-    """Returns a job for each stage and control, which waits for the stages whose files it names."""
-
-    def train_stage(name: str) -> None:
-        """One whose earlier stage has become another agent starts again."""
+) -> None:
+    """Trains each in turn. One whose earlier stage has become another agent starts again."""
+    for name, settings in stages.items():
         if has_started(folder := workdir / name):
-            earlier = _earlier_stages(stages[name], stages, workdir)
-            replacements = replaced(stages[name], Run.open(folder))
-            if changed := [key for key in replacements if key in earlier]:
+            earlier = _earlier_stages(settings, stages, workdir)
+            if changed := [key for key in replaced(settings, Run.open(folder)) if key in earlier]:
                 _set_aside(folder, f"its {' and '.join(changed)} changed")
-        train(stages[name], folder)
-
-    def train_control(name: str, of: str) -> None:
+        train(settings, folder)
+    for name, of in controlled.items():
         settings = STAGES.find(stages[of].task).control(stages[of], open_stage(workdir / of).run)
         if has_started(folder := workdir / name):
             try:
@@ -102,26 +96,6 @@ def training_jobs(
             except UsageError:  # All its settings follow from its stage's.
                 _set_aside(folder, f"it no longer matches {of}")
         train(settings, folder)
-
-    jobs: dict[str, Job] = {}
-    for name, settings in stages.items():
-        paths = in_role(settings, Role.RUN, Role.COMPANION, Role.WEIGHTS, Role.DATA, Role.PLACE)
-        after = stages_named(paths.values(), jobs, workdir)
-        jobs[name] = Job(functools.partial(train_stage, name), after)
-    for name, of in controlled.items():
-        jobs[name] = Job(functools.partial(train_control, name, of), [of])
-    return jobs
-
-
-def stages_named(values: Iterable[object], stages: Iterable[str], workdir: Path) -> list[str]:
-    """Returns the stages whose folders hold any of the paths among these values."""
-    several = (value if isinstance(value, list | tuple) else [value] for value in values)
-    paths = [
-        each for value in several for each in value if each and isinstance(each, str | PurePath)
-    ]
-    places = [f"{locations.resolved(locations.location(path))}/" for path in paths]
-    folders = {name: f"{locations.resolved(workdir / name)}/" for name in stages}
-    return [name for name in folders if any(place.startswith(folders[name]) for place in places)]
 
 
 def _earlier_stages(settings: ConfigDict, stages: Iterable[str], workdir: Path) -> list[str]:

@@ -55,7 +55,7 @@ def sweep(
         for run, each in runs.items():
             train(each, run)
             stage, out = open_stage(run), folder / EVALUATIONS / run.name / "valid"
-            evaluate_once(run, Request(split="valid", play=plays), out)
+            evaluate_once(stage, Request(split="valid", play=plays), out)
             for task, (score, _) in stage.headlines(files.read_json(out / METRICS)).items():
                 values = {key: flatten(each).get(key) for key in varied}
                 scores[json.dumps([values, task])][run.name] = score

@@ -17,8 +17,6 @@ PAPER_SYSTEMS = {
 _COMMON = {
     "seed": Setting(0, least=0),
     "control": False,  # Also trains the control of each stage that has a `control_stage`.
-    # Stages and evaluations that run side by side on a single CPU. It changes no result.
-    "at_once": positive(1),
     # Games for new objects, held-out phrasings and the comparison of policies. Unset: all.
     "evaluation.sample": positive(int),
     "evaluation.games": (),  # More files of dialogues to score each guesser on.

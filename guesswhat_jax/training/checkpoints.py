@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 import re
-import threading
 import zlib
 from collections.abc import Container
 from pathlib import Path
@@ -27,7 +26,6 @@ logger = logging.getLogger(__name__)
 BEST, LATEST = "checkpoints/best", "checkpoints/latest"
 _COMMITTED, _METADATA = "commit_success.txt", "_CHECKPOINT_METADATA"
 _NO_ROOM = re.compile("No space left on device|Disk quota exceeded|File too large")
-_ONE_AT_A_TIME = threading.Lock()  # Orbax numbers its operations in a variable that threads share.
 
 # Each of Orbax's threads would log its own traceback of a full disk. `close` reports it once.
 logging.getLogger("absl").addFilter(lambda record: not _NO_ROOM.search(record.getMessage()))
@@ -120,7 +118,7 @@ class Checkpoints:
         # Loading needs none of it, and on NFS the other hosts would wait a minute for its folder.
         options.array.saving.array_metadata_store = None
         try:
-            with _ONE_AT_A_TIME, options:
+            with options:
                 self._pending.append(ocp.save_async(folder, tree, custom_metadata=facts))
         except OSError as error:
             raise _unsaved(folder, error) from error

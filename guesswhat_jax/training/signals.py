@@ -1,24 +1,18 @@
 """Turns SIGTERM and Ctrl-C into a request that the loop meets between two steps."""
 
 import contextlib
-import contextvars
 import signal
 import threading
 from collections.abc import Iterator
-
-_requested = contextvars.ContextVar[threading.Event]("requested")
 
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[threading.Event]:
     """Yields an event that SIGTERM or Ctrl-C sets, in place of ending the process.
 
-    A second signal acts at once, as it would without this. Only the main thread gets signals.
-    Another shares its event if it runs in a copy of its context.
+    A second signal acts at once, as it would without this. Outside the main thread, the event is
+    never set.
     """
-    if shared := _requested.get(None):
-        yield shared
-        return
     requested = threading.Event()
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGTERM, signal.SIGINT) if in_main_thread else ()
@@ -34,9 +28,7 @@ def stop_requests() -> Iterator[threading.Event]:
 
     for number in numbers:
         signal.signal(number, request)
-    outside = _requested.set(requested)
     try:
         yield requested
     finally:
-        _requested.reset(outside)
         restore()

@@ -1,7 +1,6 @@
 """WordPiece tokenization: from a hub name, a folder, or a vocabulary trained on the questions."""
 
 import functools
-import importlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -36,8 +35,10 @@ class WordPiece:
     @classmethod
     def pretrained(cls, name: str) -> "WordPiece":
         """Loads a tokenizer from a hub name or a folder, and refuses any but BERT's kind."""
+        from transformers import AutoTokenizer  # Slow to import, and a saved run does not need it.
+
         try:
-            loaded = cls(_transformers().AutoTokenizer.from_pretrained(name).backend_tokenizer)
+            loaded = cls(AutoTokenizer.from_pretrained(name).backend_tokenizer)
         except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(name, f"no tokenizer under this hub name or folder: {cause}") from None
@@ -51,9 +52,10 @@ class WordPiece:
 
         The library's trainer is not used, because it breaks ties at random.
         """
+        from transformers import BertTokenizer
+
         # By default it would drop every accent and mark, which tell words apart in most scripts.
-        kind = _transformers().BertTokenizer
-        tokenizer = functools.partial(kind, do_lower_case=True, strip_accents=False)
+        tokenizer = functools.partial(BertTokenizer, do_lower_case=True, strip_accents=False)
         counts = _word_counts(tokenizer().backend_tokenizer, questions)
         pieces = [*SPECIAL_TOKENS.values(), *_pieces(counts)][:size]
         vocabulary = {piece: index for index, piece in enumerate(pieces)}
@@ -148,12 +150,3 @@ def _pieces(counts: Counter[str]) -> list[str]:
         if counts[word] >= 200 or word in stems or not set(splits[word]) & set(endings)
     ]
     return [f"##{ending}" for ending in endings] + kept
-
-
-def _transformers() -> Any:
-    """It is slow to import, and a saved run does not need it.
-
-    It swaps itself for another module as it loads, which `from ... import` would miss in a thread
-    that had to wait.
-    """
-    return importlib.import_module("transformers")
