@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.corpus import random_corpus, typical_steps
 from benchmarks.speed.work import Arrays, Playing, Training
 from guesswhat_jax.api.settings import load_config
+from guesswhat_jax.commands.allocator import allocate_in_the_calling_thread
 from guesswhat_jax.gameplay.answerer import OracleAnswerer
 from guesswhat_jax.gameplay.games import play
 from guesswhat_jax.gameplay.policy import Nucleus, Policy
@@ -22,6 +23,8 @@ from guesswhat_jax.stages.stage import Stage
 from guesswhat_jax.tasks.oracle import OracleTask
 from guesswhat_jax.training.inference import Predictor
 from guesswhat_jax.training.meter import peak_memory_bytes
+
+allocate_in_the_calling_thread()  # As the command line does.
 
 
 class Trainer:

@@ -11,18 +11,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from guesswhat_jax.commands import handlers
-from guesswhat_jax.commands.allocator import reuse_freed_memory
+from guesswhat_jax.commands.allocator import allocate_in_the_calling_thread, reuse_freed_memory
 from guesswhat_jax.commands.parser import parse
 from guesswhat_jax.errors import DivergedError, StoppedError, UsageError
 from guesswhat_jax.plugins import import_outside
 from input_pipeline.errors import InputError
 from input_pipeline.locations import bucket_errors, cache_folder
 
+_COMPUTING = ("train", "experiment", "sweep", "eval", "extract")
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command that the arguments name, and returns the exit status."""
     flags = vars(parse(sys.argv[1:] if arguments is None else arguments))
-    handler = getattr(handlers, f"run_{flags.pop('command')}")
     reuse_freed_memory()
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # That PyTorch is not there.
     logger = logging.getLogger("guesswhat_jax")
@@ -30,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     place = [flags.pop(name, None) for name in ("coordinator", "hosts", "host")]
     trusted, cluster = flags.pop("trust", []), flags.pop("cluster", False)
-    command = functools.partial(_after_importing, trusted, handler, flags)
+    command = functools.partial(_handle, flags.pop("command"), trusted, flags)
     if cluster or place[0]:
         return _run_on_hosts(command, *place)
     # A resumed run then compiles nothing. Several hosts get no default, since only the first
@@ -41,10 +42,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return _run(command)
 
 
-def _after_importing(trusted: list[str], handler: Callable[..., Any], flags: dict[str, Any]) -> Any:
+def _handle(command: str, trusted: list[str], flags: dict[str, Any]) -> Any:
+    if command in _COMPUTING:
+        allocate_in_the_calling_thread()
     for module in trusted:
         import_outside(module)
-    return handler(**flags)
+    return getattr(handlers, f"run_{command}")(**flags)
 
 
 def _run(command: Callable[[], Any]) -> int:

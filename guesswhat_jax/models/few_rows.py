@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from guesswhat_jax.models.mixed_precision import Linear
+from guesswhat_jax.models.mixed_precision import WIDE, Linear
 
-_MOST_ROWS, _LEAST_WIDTH = 32, 384
+_MOST_ROWS = 32
 
 
 def are_few(rows: int, width: int) -> bool:
     """Returns whether so many rows of that width multiply sooner with the weights on the left."""
-    return jax.default_backend() == "cpu" and rows <= _MOST_ROWS and width >= _LEAST_WIDTH
+    return jax.default_backend() == "cpu" and rows <= _MOST_ROWS and width >= WIDE
 
 
 def weights_times(weights: jax.Array, x: jax.Array) -> jax.Array:

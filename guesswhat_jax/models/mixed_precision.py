@@ -17,7 +17,7 @@ from flax import nnx
 MATMUL_PRECISIONS = {"float32": "highest", "bfloat16": "default"}
 
 _Saved = tuple[jax.Array, jax.Array]
-_WIDE = 384  # Below this, a step is not mostly matmuls.
+WIDE = 384  # Below this, a step is not mostly matmuls.
 
 
 def faster_precision(transformer_width: int) -> str:
@@ -27,7 +27,7 @@ def faster_precision(transformer_width: int) -> str:
     """
     if jax.default_backend() != "cpu":
         return "bfloat16"
-    may_gain = transformer_width >= _WIDE and jax.__version_info__ >= (0, 11)
+    may_gain = transformer_width >= WIDE and jax.__version_info__ >= (0, 11)
     # Several hosts must agree, whatever their processors.
     alone = jax.process_count() == 1
     return "bfloat16" if may_gain and alone and _cpu_has_bfloat16() else "float32"

@@ -15,6 +15,7 @@ from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
 from guesswhat_jax.tasks.task import Params, Task, bind, each_member
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.mesh import Devices
+from guesswhat_jax.training.work import LARGE
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,6 @@ Gather = Callable[[np.ndarray, int], Mapping[str, np.ndarray]]  # Of rows and a 
 
 _SHORTEST = 24
 _SECONDS_BETWEEN_REPORTS = 60
-_LARGE = 20_000_000  # Parameters.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Predictor:
     @property
     def is_large(self) -> bool:
         """Whether running the model soon costs more than compiling it."""
-        return sum(values.size for values in self.params.values()) > _LARGE * self.members
+        return sum(values.size for values in self.params.values()) > LARGE * self.members
 
     def predict(self, objective: str, lengths: np.ndarray, gather: Gather) -> np.ndarray:
         """Returns the task's predictions [examples, members, K], usually log-probabilities.

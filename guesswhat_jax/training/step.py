@@ -16,9 +16,9 @@ from guesswhat_jax.models.mixed_precision import MATMUL_PRECISIONS
 from guesswhat_jax.tasks.task import GENERATOR, Loss, Params, Task, bind, each_member, parameters
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.optimiser import Optimiser
-from guesswhat_jax.training.work import matmul_flops
+from guesswhat_jax.training.work import LARGE, matmul_flops
 
-_FILLS_A_CACHE, _LARGE = 2_000_000, 20_000_000  # Parameters.
+_FILLS_A_CACHE = 2_000_000  # Parameters.
 # With jax 0.10, this pass would remove the barrier in a linear layer's gradient before it counts.
 _ON_ONE_CPU = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 _FOR_MANY_LAYERS = {"xla_cpu_opt_preset": "CPU_OPT_PRESET_FAST_COMPILE"}  # It runs no slower.
@@ -55,7 +55,7 @@ class Learner:
         initialise = jax.vmap(self.initialise_member, (0, None))
         drawn = sum(leaf.size for name, leaf in shapes["params"].items() if name not in given)
         # For a small model, optimising this takes longer than running it.
-        once = {"xla_backend_optimization_level": 0} if drawn < _LARGE else None
+        once = {"xla_backend_optimization_level": 0} if drawn < LARGE else None
         shardings = self.devices.state_shardings(shapes)
         compiled = jax.jit(initialise, out_shardings=shardings, compiler_options=once)
         return compiled(np.array(seeds, np.uint32), given)
@@ -140,7 +140,7 @@ def jitted_gradient(learner: Learner, objective: str, length: int, members: int)
         return devices.whole(grads), loss
 
     shardings = devices.state_shardings(learner.trained(params)), devices.sharding("members")
-    tuning = _ON_ONE_CPU | (_FOR_MANY_LAYERS if size > _LARGE else {})
+    tuning = _ON_ONE_CPU | (_FOR_MANY_LAYERS if size > LARGE else {})
     options = tuning if devices.is_one_cpu else None
     return jax.jit(gradient, out_shardings=shardings, compiler_options=options)
 

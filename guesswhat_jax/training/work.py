@@ -10,6 +10,8 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from guesswhat_jax.tasks.task import Params, Task, bind, parameter_shapes
 
+LARGE = 20_000_000  # Parameters. Running such a model soon costs more than compiling it.
+
 
 def step_flops(task: Task, objective: str, length: int, batch: Mapping[str, Any]) -> int:
     """Returns the operations in the matmuls of one member's loss and gradient.

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import types
 
+import jax
 import pytest
 from helpers import ROOT
 
@@ -44,11 +45,14 @@ def gpu_machine(tmp_path, monkeypatch):
 
 def test_the_allocator_is_tuned_only_where_cpus_train(gpu_machine, monkeypatch):
     monkeypatch.setattr(allocator.platform, "libc_ver", lambda: ("glibc", ""))
+    monkeypatch.setattr(jax.config, "update", lambda *setting: gpu_machine.append(setting))
     allocator.reuse_freed_memory()
+    allocator.allocate_in_the_calling_thread()
     assert not gpu_machine and accelerators.visible_gpus() == ["01" * 16, "02" * 16]
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     allocator.reuse_freed_memory()
-    assert gpu_machine and not accelerators.visible_gpus()
+    allocator.allocate_in_the_calling_thread()
+    assert len(gpu_machine) == 3 and not accelerators.visible_gpus()
 
 
 def test_processes_divide_the_gpus_that_they_all_see():
