@@ -3,7 +3,7 @@
 guesswhat train --config lxmert_guesser --config.data=DATA --config.members_at_once=1 \
     --workdir runs/lxmert
 
-One member trains on 3.6 examples a second on two CPU cores (docs/speed.md). No score is measured.
+One member trains on 4.2 examples a second on two CPU cores (docs/speed.md). No score is measured.
 """
 
 from ml_collections import ConfigDict

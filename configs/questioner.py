@@ -3,7 +3,7 @@
 guesswhat train --config questioner --config.data=DATA --config.oracle=runs/oracle \
     --workdir runs/questioner
 
-It trains on 4.6 examples a second on two CPU cores (docs/speed.md). No score is measured.
+It trains on 5.6 examples a second on two CPU cores (docs/speed.md). No score is measured.
 """
 
 from ml_collections import ConfigDict

@@ -3,7 +3,7 @@
 guesswhat train --config spiel --config.data=DATA --config.init.run=runs/questioner \
     --workdir runs/spiel
 
-At BERT-base size it plays 1.2 games a second on two CPU cores (docs/speed.md).
+At BERT-base size it plays 1.3 games a second on two CPU cores (docs/speed.md).
 """
 
 from ml_collections import ConfigDict

@@ -3,7 +3,7 @@
 guesswhat experiment --config spiel_fast --config.data=DATA --workdir runs/spiel_fast
 
 It takes the same inputs, and its later stages inherit the layout. docs/training.md explains it. Its
-Questioner trains on 2.8 dialogues a second on two CPU cores (docs/speed.md). No score is measured.
+Questioner trains on 3.1 dialogues a second on two CPU cores (docs/speed.md). No score is measured.
 """
 
 from ml_collections import ConfigDict

@@ -3,7 +3,7 @@
 guesswhat train --config vlstm_guesser --config.data=DATA --config.candidates=glove+visual+spatial \
     --config.glove=GLOVE --workdir runs/vlstm
 
-`--config.model.encoder=lstm` is the blind one. The five train on 115 examples a second on two CPU
+`--config.model.encoder=lstm` is the blind one. The five train on 123 examples a second on two CPU
 cores (docs/speed.md). No score is measured at this size.
 """
 

@@ -39,6 +39,7 @@ class Registry:
 
 STAGES = Registry("stage", "guesswhat_jax.stages", "stage.Stage", {
     "oracle": "oracle.OracleStage",
+    "listener": "listener.ListenerStage",
     "questioner": "questioner.QuestionerStage",
     "spiel": "spiel.SpielStage",
     "guesser": "guesser.GuesserStage",

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from guesswhat_jax.agents.asking import next_questions
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.batches.states import States, encoder_states
 from guesswhat_jax.batches.vlp_games import SceneRegions, VlpGames
 from guesswhat_jax.errors import UsageError, callers_mistakes
-from guesswhat_jax.gameplay.games import guessed_among
 from guesswhat_jax.gameplay.policy import Policy
-from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.stages.stage import open_stage
 from guesswhat_jax.training.inference import Predictor, padded_length
 from input_pipeline.errors import RecordError
@@ -35,6 +34,7 @@ _NOT_OPTIONS = (
     "play",
     "new_objects",
     "guesser",
+    "guess",
 )
 
 
@@ -58,9 +58,10 @@ class Agent:
     """
 
     batched = True  # Tells `play` to give it all the games at once.
+    may_repeat = False  # The papers' evaluation lets a Questioner ask the same thing again.
 
-    def __init__(self, stage: Any, request: Request) -> None:
-        self.stage, self.request = stage, request
+    def __init__(self, stage: Any, request: Request, with_people: bool = False) -> None:
+        self.stage, self.request, self._with_people = stage, request, with_people
         self._scenes: Sequence[Scene] = ()
         self._origin, self._one_shape = Path("the game"), False
         self._loaded: dict[Path, Predictor] = {}
@@ -75,17 +76,17 @@ class Agent:
             self._require(False, "ask, and so takes no policy, oracle or max_turns")
 
     def ask(self, game: Games) -> Any:
-        """Returns the next question, or None when it is time to guess."""
+        """Returns the next question, which is never one that it has asked, or None to guess."""
         self._require(self.stage.asks, "ask")
         parsed = _parsed(game)
         questions: list[str | None] = [None] * len(parsed)
         if going := [n for n, each in enumerate(parsed) if len(each.turns) < self.max_turns]:
             encoded = self._encoded([parsed[n] for n in going])
             policy, _ = self._policy(len(going))
-            asked = policy.ask(encoded.view_so_far(self.request.seed)).chosen
-            for number, tokens in zip(going, asked, strict=True):
-                if tokens[0] != policy.stop:
-                    questions[number] = encoded.tokenizer.decode(tokens)
+            view = encoded.view_so_far(self.request.seed)
+            asked = next_questions(policy, view, encoded.games, self.may_repeat)
+            for number, question in zip(going, asked, strict=True):
+                questions[number] = question
         return _like(game, questions)
 
     def answer(self, game: Games, question: str | Sequence[str]) -> Any:
@@ -161,7 +162,7 @@ class Agent:
     def _policy(self, games: int) -> tuple[Policy, dict[str, Any]]:
         if (size := padded_length(len(self._scenes) or games, 1)) not in self._policies:
             sized = functools.partial(self._predictor, games=size)
-            self._policies[size] = self.stage.policy(self.request, sized)
+            self._policies[size] = self.stage.policy(self.request, sized, self._with_people)
         return self._policies[size]
 
     def _predictor(self, stage: Any, games: int) -> Predictor:
@@ -169,11 +170,7 @@ class Agent:
             self._loaded[stage.folder] = stage.predictor(self.request.batch_size)
         if not self._one_shape:
             return self._loaded[stage.folder].for_at_most(games)
-        regions = self._regions_of(stage, ())
-        guessed = guessed_among(stage.model, regions.candidates, regions.detections)
-        most = max(guessed.counts.max(), regions.detections.counts.max())
-        tokens = (1 if stage.answers else self.max_turns) * (stage.model.max_question_tokens + 1)
-        longest = int(sequence_length(most, tokens))
+        longest = stage.longest(self._regions_of(stage, ()), self.max_turns)
         return dataclasses.replace(self._loaded[stage.folder], batch_size=1, shortest=longest)
 
     def _regions_of(self, stage: Any, games: Sequence[Game]) -> SceneRegions:

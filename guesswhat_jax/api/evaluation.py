@@ -45,6 +45,8 @@ def evaluate_stage(
     """Evaluates an opened run. An experiment finds the result again by its `stamp`."""
     if request.play and not stage.asks:
         raise UsageError(f"{stage.folder} asks no questions: --play takes a Questioner's run")
+    if request.guess and not stage.guesses:
+        raise UsageError(f"{stage.folder} cannot guess: --guess takes an Oracle's run")
     if out:
         check_out(out, request, stage.more_outputs)
     source = request.games.name if request.games else f"the {request.chosen_split} split"

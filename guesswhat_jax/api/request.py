@@ -38,6 +38,7 @@ class Request:
     seed: int = 0
     batch_size: int | None = None
     policy_settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    guess: bool = False  # Scores an Oracle as a guesser.
 
     def __post_init__(self) -> None:
         for name in _PATHS:
@@ -48,6 +49,8 @@ class Request:
         for name in _OF_PLAY:
             if getattr(self, name) is not getattr(Request, name) and not self.play:
                 raise UsageError(f"--{name} goes with --play")
+        if self.guess and self.play:
+            raise UsageError("--guess reads the given dialogues. To guess in play, use --guesser")
         if (self.answer_model or self.policy_settings) and not self.policy:
             raise UsageError("--answer_model and a policy's own settings go with --policy")
         if self.split not in (None, *SPLITS) or (self.split and self.games):

@@ -49,7 +49,9 @@ def open_server(
     request = Request(play=True, **settings)
     offered = _scenes(stage.run, request, scenes, keep_crowds)
     album = Album(images, offered)
-    agent = Agent(stage, request).on_scenes(offered, scenes or workdir, one_shape=True)
+    agent = Agent(stage, request, with_people=True).on_scenes(
+        offered, scenes or workdir, one_shape=True
+    )
     hosts = _LOOPBACK if address in _LOOPBACK else None
     app = play_page(GameRoom(agent, offered, album, out), hosts)
     try:

@@ -100,7 +100,9 @@ def _player(given: Any, games: Sequence[Game], origin: Path, *methods: tuple[str
     ((move,), *_), stage = methods, player.stage
     if not (stage.asks or (move == "answer" and stage.answers)):
         raise UsageError(f"the {stage.config.task} in {stage.folder} cannot {move}")
-    return player.on_scenes([game.scene for game in games], origin)
+    bound = player.on_scenes([game.scene for game in games], origin)
+    bound.may_repeat = True  # As in `eval --play`, so that their scores compare.
+    return bound
 
 
 def _turn_limit(asker: Any, request: Request) -> int:

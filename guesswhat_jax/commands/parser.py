@@ -131,6 +131,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--games", type=location, help="a games file to score instead, whole")
     add("--data", type=location, help="a prepared dataset, if not where the run left it")
     add("--all_statuses", action="store_true", help="also failed, incomplete and long dialogues")
+    add("--guess", action="store_true", help="score an Oracle as a guesser, by Bayes' rule")
     add("--labels", type=local, help="a VQA run's TDIUC or a probe's attributes, if they moved")
     add("--sample", type=int, help="score a seeded sample of this many games")
     add("--seed", type=int, default=Request.seed)

@@ -74,6 +74,20 @@ def compguesswhat_files(config: ConfigDict) -> dict[str, Path]:
     }
 
 
+def human_test_games(stage: ConfigDict) -> Path | None:
+    """Returns the test split of the human games that a stage learns from, if it has any."""
+    folder = stage.get("human_games")
+    return files.plain_or_gzipped(location(folder) / "test.jsonl") if folder else None
+
+
+def _as_read(title: str, games: Path | None, stage: ConfigDict) -> dict[str, Request]:
+    """An Oracle is scored on a file's dialogues twice: as it answers, and as it guesses."""
+    if not games:
+        return {}
+    guessing = {f"{title}_guess": Request(games=games, guess=True)}
+    return {title: Request(games=games)} | (guessing if STAGES.find(stage.task).answers else {})
+
+
 def _offered(config: ConfigDict, stage: ConfigDict, workdir: Path) -> dict[str, dict[str, Request]]:
     """Each kind of evaluation with its requests by title. One that lacks its input has none."""
     sample, games = config.evaluation.sample, enumerate(config.evaluation.games, start=1)
@@ -83,7 +97,13 @@ def _offered(config: ConfigDict, stage: ConfigDict, workdir: Path) -> dict[str, 
     standard = {
         "test": {"test": Request()},
         "held_out_phrasings": {} if config.source == "data" else held_out,
-        "files": {f"file_{number}": Request(games=location(path)) for number, path in games},
+        "guess": {"guess": Request(guess=True, sample=sample)},
+        "human_games": _as_read("human_games", human_test_games(stage), stage),
+        "files": {
+            title: request
+            for number, path in games
+            for title, request in _as_read(f"file_{number}", location(path), stage).items()
+        },
         "new_games": {"new_games": Request(play=True)},
         "new_objects": {"new_objects": Request(play=True, new_objects=True, sample=sample)},
         "short_games": {

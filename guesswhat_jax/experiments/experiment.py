@@ -110,7 +110,8 @@ def _sample_game(results: Results) -> dict[str, Any] | None:
 def _check_extra_inputs(config: ConfigDict, regions: RegionSource) -> None:
     """So that a broken file or an image without features is found before training, not after."""
     benchmark = evaluations.compguesswhat_files(config).values()
-    for path in (*map(location, config.evaluation.games), *benchmark):
+    human = filter(None, (evaluations.human_test_games(config[name]) for name in config.stages))
+    for path in (*map(location, config.evaluation.games), *benchmark, *human):
         scenes = [game.scene for game in read_games(path)]
         for store in regions.stores.values():
             store.rows(scenes, path)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from guesswhat_jax.gameplay.games import Arrays, Choices, Regions, gather_regions
+from guesswhat_jax.gameplay.foresight import AnswerModel
+from guesswhat_jax.gameplay.games import Answerer, Arrays, Choices, Regions, gather_regions
 from guesswhat_jax.metrics.ties import tied
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.vlp.layout import sequence_length
@@ -25,16 +26,13 @@ class OracleAnswerer:
     def __call__(self, games: np.ndarray, questions: np.ndarray) -> Choices:
         keys = list(zip(games.tolist(), map(np.ndarray.tobytes, questions), strict=True))
         if new := [row for row, key in enumerate(keys) if key not in self._known]:
-            found = self.probabilities(games[new], questions[new])
+            found = self._probabilities(games[new], questions[new])
             self._known.update(zip((keys[row] for row in new), found, strict=True))
         probabilities = np.array([self._known[key] for key in keys])
         return Choices(probabilities.argmax(1), tied(probabilities))
 
-    def probabilities(self, games: np.ndarray, questions: np.ndarray) -> np.ndarray:
-        """Returns the answers' probabilities [G, 3] for one question [G, L] in each of some games.
-
-        They are the mean over the Oracle's members.
-        """
+    def _probabilities(self, games: np.ndarray, questions: np.ndarray) -> np.ndarray:
+        """[G, 3], as the mean over the Oracle's members."""
         scenes, candidates = self._scenes[games], self._candidates
 
         def gather(rows: np.ndarray, length: int) -> Arrays:
@@ -43,3 +41,15 @@ class OracleAnswerer:
 
         lengths = sequence_length(candidates.counts[scenes], (questions != ABSENT).sum(1))
         return np.exp(self._oracle.predict("answer", lengths, gather)).mean(1)
+
+
+def answerer_from(
+    model: AnswerModel, candidates: Regions, scenes: np.ndarray, targets: np.ndarray
+) -> Answerer:
+    """Returns an `Answerer` that gives a model's likeliest answer about each game's target."""
+
+    def answer(games: np.ndarray, questions: np.ndarray) -> Choices:
+        found = model(candidates, scenes[games], questions)[np.arange(len(games)), targets[games]]
+        return Choices(found.argmax(1), tied(found))
+
+    return answer

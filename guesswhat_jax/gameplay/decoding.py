@@ -24,6 +24,7 @@ class Decoding:
     top_p: float = 0.9
     samples: int = 1  # Questions per game, which share one pass over its history.
     may_stop: bool = True
+    likeliest_first: bool = False  # Whether each game's first sample is decoded greedily.
 
 
 class _Writing(NamedTuple):
@@ -67,6 +68,8 @@ def finish_drafts(
         if decoding.policy == "nucleus":
             step_keys = jax.vmap(jax.random.fold_in, (0, None))(keys, writing.step)
             noise = jax.vmap(lambda key: jax.random.gumbel(key, (ids.size,)))(step_keys)
+            if decoding.likeliest_first:
+                noise *= jnp.arange(rows)[:, None] % decoding.samples > 0
             scores = nucleus(scores, decoding.top_p) + noise
         token = scores.argmax(1)
         closed = writing.finished | (token == ids.sep)

@@ -3,8 +3,11 @@
 The papers have no such policy. It foresees answers with an answer model of its own.
 """
 
+import dataclasses
+
 import numpy as np
 
+from guesswhat_jax.gameplay.belief import HEARD, NOT_APPLICABLE, expected_information, posterior
 from guesswhat_jax.gameplay.decoding import Decoding
 from guesswhat_jax.gameplay.foresight import Foresight
 from guesswhat_jax.gameplay.games import Choices, View
@@ -13,8 +16,7 @@ from guesswhat_jax.metrics.ties import MARGIN
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.settings.setting import positive
 
-# In nats. Paraphrases gain nearly the same, and the first is asked, so rounding cannot choose.
-_AS_GOOD = 0.01
+_GAMES_AT_ONCE = 4096
 
 
 class InformationGain(Policy):
@@ -23,9 +25,17 @@ class InformationGain(Policy):
     settings = Nucleus.settings | {
         "drafts": positive(8, most=256),
         "confidence": positive(0.99, most=1),
+        # In nats. Of drafts that gain this nearly the most, the first is asked: so the generator's
+        # likeliest question if it will do, and never one that rounding chose.
+        "tolerance": positive(0.01),
     }
     needs_answer_model = True
     _foresight: Foresight | None = None
+
+    @property
+    def games_at_once(self) -> int:
+        """So few that their drafts' answers are still known when they are drafted again."""
+        return _GAMES_AT_ONCE
 
     def ask(self, view: View) -> Choices:
         """Returns each game's most informative draft [G, L], or [STOP] to end the game.
@@ -42,31 +52,27 @@ class InformationGain(Policy):
         return Choices(questions, ties)
 
     def believe(self, view: View) -> np.ndarray:
-        """Returns the log-probabilities [G, 1, C] of the candidates, with the members pooled.
+        """Returns the log-probabilities [G, 1, C] of the candidates, given the answers so far.
 
-        They are the guesser's belief, times the answer model's likelihood of the answers so far.
+        They come from the answer model alone. The guesser would count the same answers again.
         """
-        members = super().believe(view)
-        belief = np.logaddexp.reduce(members, axis=1)
-        games, turns = np.nonzero(view.answers != ABSENT)
-        asked, foresight = (view.scenes[games], view.questions[games, turns]), self._foresee(view)
-        foreseen = foresight.answers(*asked, belief.shape[1])
-        foresight.keep_only(*asked)
-        likelihoods = foreseen[np.arange(len(games)), :, view.answers[games, turns]]
-        np.add.at(belief, games, np.log(likelihoods))
-        return (belief - np.logaddexp.reduce(belief, axis=1, keepdims=True))[:, None]
+        games, _ = turns = np.nonzero(view.answers != ABSENT)
+        counts, questions = view.candidates.counts[view.scenes], view.questions[turns]
+        foreseen = self._foresee(view).answers(view.scenes[games], questions, counts.max())
+        return posterior(counts, games, questions, view.answers[turns], foreseen)[:, None]
 
     def _best_drafts(self, view: View, belief: np.ndarray) -> Choices:
-        decoding = Decoding("nucleus", self.options["top_p"], self.options["drafts"], False)
-        drafts, ties = self.drafts(view, decoding)
+        options = self.options
+        decoding = Decoding("nucleus", options["top_p"], options["drafts"], False, True)
+        drafts, ties = self.drafts(_without_unanswered_turns(view), decoding)
         asked = (drafts[:, :, None] == view.questions[:, None]).all(3).any(2)
         drafted = np.tril((drafts[:, :, None] == drafts[:, None]).all(3), -1).any(2)
         new = games, _ = np.nonzero(~asked & ~drafted)
         foreseen = self._foresee(view).answers(view.scenes[games], drafts[new], belief.shape[1])
         gains = np.full(asked.shape, -np.inf)
-        gains[new] = expected_information(belief[games], foreseen)
+        gains[new] = expected_information(belief[games], foreseen @ HEARD)
 
-        good_enough = gains.max(1, keepdims=True) - _AS_GOOD
+        good_enough = gains.max(1, keepdims=True) - options["tolerance"]
         best = drafts[np.arange(len(drafts)), (gains >= good_enough).argmax(1)]
         close = (gains > good_enough - MARGIN) & (gains < good_enough + MARGIN)
         only_repeats = np.isneginf(gains).all(1)
@@ -79,13 +85,13 @@ class InformationGain(Policy):
         return self._foresight
 
 
-def expected_information(belief: np.ndarray, answers: np.ndarray) -> np.ndarray:
-    """Returns the information in nats that a question's answer is expected to give.
-
-    It takes a belief [..., C] and each candidate's answer probabilities [..., C, 3].
-    """
-
-    def entropy(probabilities: np.ndarray) -> np.ndarray:
-        return -(probabilities * np.log(np.maximum(probabilities, 1e-30))).sum(-1)
-
-    return entropy((belief[..., None] * answers).sum(-2)) - (belief * entropy(answers)).sum(-1)
+def _without_unanswered_turns(view: View) -> View:
+    """The generator would take an N/A as evidence. The keys change, so that the drafts do too."""
+    unanswered = view.answers == NOT_APPLICABLE
+    places = np.arange(len(unanswered))[:, None], np.argsort(unanswered, axis=1, kind="stable")
+    return dataclasses.replace(
+        view,
+        keys=view.keys + unanswered.sum(1, keepdims=True, dtype=np.uint32),
+        questions=np.where(unanswered[..., None], ABSENT, view.questions)[places],
+        answers=np.where(unanswered, ABSENT, view.answers)[places],
+    )

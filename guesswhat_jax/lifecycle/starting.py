@@ -105,8 +105,8 @@ def build_learner(stage: Stage, abstract: int | None = None) -> Learner:
     for seeds in stage.run.groups.values():
         devices.check(len(seeds), train.batch_size, train.accumulation)
     optimiser = Optimiser(**fields_of(Optimiser, train))
-    frozen = ("encoder.",) if train.freeze_encoder else ()
-    return Learner(stage.build_task(training=True), optimiser, devices, frozen, train.precision)
+    task = stage.build_task(training=True)
+    return Learner(task, optimiser, devices, stage.frozen, train.precision)
 
 
 @on_first_host

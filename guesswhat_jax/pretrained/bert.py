@@ -7,6 +7,7 @@ import numpy as np
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ANSWER_WORDS, ModelConfig
+from guesswhat_jax.models.listener import ListenerConfig
 from guesswhat_jax.models.vlp.layout import POSITIONS, Segment, segment_count
 from guesswhat_jax.pretrained import hub
 
@@ -44,6 +45,24 @@ def load_bert(name: str, config: ModelConfig, pieces: Callable[[str], list[int]]
     text = (Segment.QUESTION, Segment.ANSWER, Segment.GENERATED)
     sentences = [int(segment in text) for segment in range(segment_count(config))]
     return tensors.loaded(convert_encoder(tensors, config, pieces, sentences, {}))
+
+
+def load_text_encoder(name: str, config: ListenerConfig) -> hub.Loaded:
+    """Reads a checkpoint's embeddings and first layers as a listener's text encoder."""
+    text = config.text
+    sizes = {theirs: getattr(text, ours) for ours, theirs in _SIZES.items() if ours != "layers"}
+    hub.require_config(name, _KIND | sizes | {"vocab_size": config.words})
+    if text.layers > (most := published_sizes(name)["layers"]):
+        raise UsageError(f"model.text_layers is {text.layers}, but {name} has only {most}")
+    tensors, parts = hub.read_tensors(name, "bert."), {"embedding_norm": "embeddings.LayerNorm"}
+    for layer in range(text.layers):
+        parts |= layer_parts(f"blocks.{layer}", f"encoder.layer.{layer}.")
+    tables = {"words": "word", "positions": "position", "segments": "token_type"}
+    params = {
+        f"{ours}.embedding": tensors[f"embeddings.{theirs}_embeddings.weight"]
+        for ours, theirs in tables.items()
+    }
+    return tensors.loaded(params | convert_layers(tensors, parts)).under("encoder")
 
 
 def convert_encoder(

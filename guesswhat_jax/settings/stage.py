@@ -25,6 +25,7 @@ COMMON: Settings = {
     "tokenizer": path(Role.WEIGHTS),
     "vocabulary_size": positive(8000),  # The most pieces that a trained tokenizer gets.
     "init.run": path(Role.RUN),  # A run to start from. Models of another task take its encoder.
+    "train.games": positive(int),  # A fixed sample of the training games to learn from. Unset: all.
     "train.epochs": positive(20.0, role=_ADJUSTABLE),
     "train.steps": positive(int, role=_ADJUSTABLE),  # Overrides epochs.
     "train.batch_size": positive(64),  # Examples per update and member, over all devices.

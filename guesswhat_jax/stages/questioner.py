@@ -13,13 +13,13 @@ from guesswhat_jax.api.request import POLICY_FLAGS, Request
 from guesswhat_jax.batches.causal_games import CausalGames
 from guesswhat_jax.batches.prediction import predict
 from guesswhat_jax.batches.training_data import Scores
-from guesswhat_jax.batches.vlp_games import VlpGames
+from guesswhat_jax.batches.vlp_games import SceneRegions, VlpGames
 from guesswhat_jax.errors import UsageError
-from guesswhat_jax.gameplay.answerer import OracleAnswerer
-from guesswhat_jax.gameplay.games import Answerer, Choices, play
+from guesswhat_jax.gameplay.answerer import OracleAnswerer, answerer_from
+from guesswhat_jax.gameplay.games import Answerer, guessed_among, play
 from guesswhat_jax.gameplay.policy import Policy
 from guesswhat_jax.metrics import intervals
-from guesswhat_jax.metrics.ties import tied
+from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.plugins import POLICIES, source_checksums
 from guesswhat_jax.runs import companions
 from guesswhat_jax.runs.run import ANSWER_MODEL, ORACLE, RECORD
@@ -29,7 +29,7 @@ from guesswhat_jax.scoring.scored import Scored, classification
 from guesswhat_jax.settings.config import check
 from guesswhat_jax.settings.overrides import parse_value
 from guesswhat_jax.settings.setting import Role, Setting, declared, one_of, path, positive, share
-from guesswhat_jax.stages.oracle import OracleStage
+from guesswhat_jax.stages.answering import AnsweringStage, InWords
 from guesswhat_jax.stages.stage import Stage, open_stage
 from guesswhat_jax.stages.vlp import HISTORY, VlpStage
 from guesswhat_jax.tasks.causal import CausalTask
@@ -37,7 +37,7 @@ from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Examples
-from input_pipeline.readers.games import official_layout, parse_game, parse_question
+from input_pipeline.readers.games import official_layout, parse_game
 from input_pipeline.records import Game
 
 _EVALUATIONS = ("test", "held_out_phrasings", "files", "new_games", "new_objects", "short_games",
@@ -66,7 +66,6 @@ class QuestionerStage(VlpStage):
         "evaluations": Setting(_EVALUATIONS, Role.FREE),
     }
     asks = guesses = True
-    learns_both_at_once = True  # If its model is causal.
 
     @classmethod
     def check(cls, config: ConfigDict) -> None:
@@ -89,17 +88,22 @@ class QuestionerStage(VlpStage):
         """Whether it cannot be trained without an Oracle."""
         return self.config.train.select_on == "gameplay"
 
+    @property
+    def learns_both_at_once(self) -> bool:
+        """Whether one pass over a game trains both objectives, if its model is causal."""
+        return True
+
     def check_folder(self, is_new: bool) -> None:
         opponent = companions.oracle_folder(self.config) if is_new else None
         if opponent:
-            self.run.require_same_inputs(oracle := self.oracle(opponent).run)
-            self.run.record[ORACLE] = oracle.identity
+            self._require_same_inputs(oracle := self.oracle(opponent))
+            self.run.record[ORACLE] = oracle.run.identity
         elif self.run.record.get(ORACLE):
             self.oracle()
         elif is_new and self.plays_in_training:
             raise UsageError("playing needs an Oracle: --config.oracle=RUN")
         if folder := companions.answer_model_folder(self.run):
-            self.answer_model(folder, opponent)
+            _require_strangers(self.answer_model(folder), self.oracle(opponent))
         companions.require_room(self.run, is_new)
 
     def write_folder(self, is_new: bool) -> None:
@@ -135,7 +139,7 @@ class QuestionerStage(VlpStage):
 
     def validate(self, predictor: Predictor, games: VlpGames) -> Scores:
         if self.config.train.select_on == "gameplay":
-            answerer = OracleAnswerer(self.opponent, games.candidates, games.rows, games.targets)
+            answerer = self.training_answerer(games.candidates, games.rows, games.targets)
             policy = Policy(predictor.for_at_most(len(games.rows)))
             played = play(policy, games.view(0), answerer, self.config.max_turns)
             accuracy = classification("play", played.log_probabilities, games.targets)["accuracy"]
@@ -155,7 +159,7 @@ class QuestionerStage(VlpStage):
     def depends_on(self, request: Request) -> list[object]:
         agents: list[Stage] = [self.oracle(request.oracle)] if request.play else []
         if request.play and POLICIES.find(request.policy or "greedy").needs_answer_model:
-            agents.append(self.answer_model(request.answer_model, request.oracle))
+            agents.append(self.answer_model(request.answer_model))
         agents += [open_stage(request.guesser)] if request.guesser else []
         code = [*super().depends_on(request), source_checksums(request.policy)]
         return [*code, *(agent.run.identity for agent in agents)]
@@ -167,31 +171,26 @@ class QuestionerStage(VlpStage):
         if self.config.train.generator_loss != "random_masking":
             yield "The generator's loss is at every position, not at randomly masked ones."
 
-    def oracle(self, folder: Path | None = None) -> OracleStage:
+    def oracle(self, folder: Path | None = None) -> AnsweringStage:
         """Returns the Oracle that it plays with, or else the one in `folder`."""
         return self._companion(ORACLE, "an Oracle", folder)
 
-    @functools.cached_property
-    def opponent(self) -> Predictor:
-        """Its Oracle in the training precision, to play with while it trains."""
-        return self.oracle().predictor().in_precision(self.config.train.precision)
+    def training_answerer(self, *games: Any) -> Answerer:
+        """Returns its Oracle in the training precision, given candidates, scenes and targets."""
+        return self._answerer(*self._opponent, None, *games)
 
-    def answer_model(self, folder: Path | None = None, opponent: Path | None = None) -> OracleStage:
-        """Returns the Oracle with which it foresees answers: never its opponent in disguise."""
-        model = self._companion(ANSWER_MODEL, "an answer model", folder)
-        self.run.require_same_inputs(model.run)
-        oracle = self.oracle(opponent)
-        if set(chain(*model.run.groups.values())) & set(chain(*oracle.run.groups.values())):
-            raise UsageError(
-                f"{model.folder} shares a seed with the opposing Oracle in {oracle.folder}: "
-                "train the answer model with another --config.seed"
-            )
+    def answer_model(self, folder: Path | None = None) -> AnsweringStage:
+        """Returns the Oracle with which it foresees answers, or else the one in `folder`."""
+        self._require_same_inputs(model := self._companion(ANSWER_MODEL, "an answer model", folder))
         return model
 
     def policy(
-        self, request: Request, predictor: Callable[[Stage], Predictor]
+        self, request: Request, predictor: Callable[[Stage], Predictor], with_people: bool = False
     ) -> tuple[Policy, dict[str, Any]]:
-        """Returns the policy that `request` names, and what the protocol must say of it."""
+        """Returns the policy that `request` names, and what the protocol must say of it.
+
+        Unless it plays only `with_people`, its answer model may not be its opponent in disguise.
+        """
         kind = POLICIES.find(name := request.policy or "greedy")
         options = _options(kind, request)
         rules = {"decoding": name} | {key: options[key] for key in POLICY_FLAGS if key in options}
@@ -199,11 +198,19 @@ class QuestionerStage(VlpStage):
             rules["policy_settings"] = more
         answer_model = None
         if kind.needs_answer_model:
-            model = self.answer_model(request.answer_model, request.oracle)
-            rules["answer_model"], answer_model = model.run.identity, predictor(model)
+            model = self.answer_model(request.answer_model)
+            if not with_people:
+                _require_strangers(model, self.oracle(request.oracle))
+            rules["answer_model"] = model.run.identity
+            answer_model = InWords(model, predictor(model), request.data, self.run.tokenizer)
         elif request.answer_model:
             raise UsageError(f"--answer_model goes with a policy that needs one, and not {name}")
         return kind(predictor(self), answer_model, self.run.tokenizer, **options), rules
+
+    def longest(self, regions: SceneRegions, max_turns: int) -> int:
+        guessed = guessed_among(self.model, regions.candidates, regions.detections)
+        most = max(guessed.counts.max(), regions.detections.counts.max())
+        return int(sequence_length(most, max_turns * (self.model.max_question_tokens + 1)))
 
     def turn_limit(self, request: Request) -> int:
         """Returns the most questions that it may ask in a game."""
@@ -223,7 +230,8 @@ class QuestionerStage(VlpStage):
             return stage.predictor(request.batch_size).for_at_most(len(chosen))
 
         policy, rules = self.policy(request, predictor)
-        answerer = self._answerer(oracle, predictor(oracle), games, request)
+        secrets = games.candidates, games.rows, games.targets
+        answerer = self._answerer(oracle, predictor(oracle), request.data, *secrets)
         played = play(policy, games.view(request.seed), answerer, max_turns)
         spoken, beliefs = games.in_words(played), played.log_probabilities
         if guesser:  # It may have another vocabulary, so it reads the text as it would a file.
@@ -235,29 +243,29 @@ class QuestionerStage(VlpStage):
         rules = {"max_turns": max_turns, **rules, "oracle": oracle.run.identity}
         return scored._replace(protocol=protocol | rules)
 
+    @functools.cached_property
+    def _opponent(self) -> tuple[AnsweringStage, Predictor]:
+        oracle = self.oracle()
+        return oracle, oracle.predictor().in_precision(self.config.train.precision)
+
     def _answerer(
-        self, oracle: OracleStage, model: Predictor, games: VlpGames, request: Request
+        self, oracle: AnsweringStage, model: Predictor, data: Path | None, *games: Any
     ) -> Answerer:
-        """An Oracle with another vocabulary or other regions is asked in words."""
-        if not self.run.other_inputs(oracle.run):
-            return OracleAnswerer(model, games.candidates, games.rows, games.targets)
-        source = oracle.run.regions(request.data)
-        regions = oracle.regions(games.regions.scenes, source, games.regions.origin)
+        """An Oracle with another model, vocabulary or regions is asked in words."""
+        if oracle.family == self.family and not self.run.other_inputs(oracle.run):
+            return OracleAnswerer(model, *games)
+        return answerer_from(InWords(oracle, model, data, self.run.tokenizer), *games)
 
-        def in_words(going: np.ndarray, questions: np.ndarray) -> Choices:
-            asked = [parse_question({"question": games.tokenizer.decode(q)}) for q in questions]
-            found = oracle.answer_probabilities(
-                model, regions, [games.games[n] for n in going], asked
-            )
-            return Choices(found.argmax(1), tied(found))
+    def _require_same_inputs(self, companion: Stage) -> None:
+        """In a model of its own kind, another vocabulary or other labels are a mix-up of runs."""
+        if companion.family == self.family:
+            self.run.require_same_inputs(companion.run)
 
-        return in_words
-
-    def _companion(self, key: str, kind: str, folder: Path | None) -> OracleStage:
+    def _companion(self, key: str, kind: str, folder: Path | None) -> AnsweringStage:
         if folder is None and not (self.folder / key / RECORD).exists():
             raise UsageError(f"{self.folder} was trained without {kind}: name one with --{key}")
         companion = open_stage(folder or self.folder / key)
-        if not isinstance(companion, OracleStage):
+        if not isinstance(companion, AnsweringStage):
             raise UsageError(f"{companion.folder} is not an Oracle's run")
         if not folder and self.run.record.get(key) not in (None, companion.run.identity):
             raise UsageError(
@@ -265,6 +273,15 @@ class QuestionerStage(VlpStage):
                 "back. To play with another, name it with --oracle"
             )
         return companion
+
+
+def _require_strangers(model: Stage, oracle: Stage) -> None:
+    seeds = [set(chain(*each.run.groups.values())) for each in (model, oracle)]
+    if model.family == oracle.family and seeds[0] & seeds[1]:
+        raise UsageError(
+            f"{model.folder} shares a seed with the opposing Oracle in {oracle.folder}: "
+            "train the answer model with another --config.seed"
+        )
 
 
 def _options(policy: type[Policy], request: Request) -> dict[str, Any]:

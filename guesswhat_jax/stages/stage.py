@@ -159,6 +159,11 @@ class Stage:
         """Returns its `Task`. Unless it is for `training`, it is in float32 and has no noise."""
         raise NotImplementedError
 
+    @property
+    def frozen(self) -> tuple[str, ...]:
+        """The beginnings of the names of the parameters that are not trained."""
+        return ("encoder.",) if self.config.train.freeze_encoder else ()
+
     def pretrained(self) -> Loaded:
         """Returns the published weights that it starts from."""
         return Loaded({})
@@ -214,6 +219,10 @@ class Stage:
         """Returns log-probabilities [games, members, candidates], if it `guesses`."""
         return predict(predictor, "guess", games.guessing())
 
+    def longest(self, regions: Any, max_turns: int) -> int:
+        """Returns the length that fits any move on these scenes, if it asks or answers."""
+        raise NotImplementedError
+
     def assumed_examples(self, games: Sequence[Game], source: RegionSource) -> dict[str, Examples]:
         """Returns examples from made-up games, of which a dry run takes only the shapes."""
         return self.examples(self.encode(games, source, self.folder))
@@ -223,9 +232,14 @@ class Stage:
         """The most turns that a given dialogue may have, or it is left out of every split."""
         return None
 
+    def offered_games(self, dataset: Dataset, split: str) -> list[Game]:
+        """Returns the games of a split, or of the training split the sample that it may use."""
+        games = dataset.games(split)
+        return sample(games, self.config.train.games, seed=0) if split == "train" else games
+
     def chosen_games(self, dataset: Dataset, split: str) -> tuple[list[Game], dict[str, Any]]:
         """Returns the games that it trains or validates on, and a report of the filter."""
-        games, filtered = select(dataset.games(split), ["success"], self.most_turns)
+        games, filtered = select(self.offered_games(dataset, split), ["success"], self.most_turns)
         if not any(game.turns for game in games):
             kind = "training" if split == "train" else "validation"
             raise UsageError(f"{dataset.folder} has no successful {kind} dialogues")
@@ -286,9 +300,13 @@ class Stage:
         """Scores the best checkpoint on the games that `request` names."""
         games, origin, protocol = choose_games(self.run, request, self.most_turns)
         encoded = self.encode(games, self.run.regions(request.data), origin)
-        scored = self.score(self.predictor(request.batch_size), encoded)
+        scored = self.score_as_asked(request, self.predictor(request.batch_size), encoded)
         protocol |= {"max_turns": None, "decoding": None, "oracle": None, **scored.protocol}
         return scored._replace(protocol=protocol | {"text": encoded.text_counts()}, games=games)
+
+    def score_as_asked(self, request: Request, predictor: Predictor, games: Any) -> Scored:
+        """Returns `score`, unless the request can ask it for another task than its own."""
+        return self.score(predictor, games)
 
     def headlines(self, metrics: Mapping[str, Any]) -> dict[str, tuple[float, Sequence[float]]]:
         """Returns the scores that a table shows, by name, each with its 95% interval."""

@@ -139,7 +139,10 @@ class VlpStage(Stage):
         return SceneRegions(scenes, source, self.config.model.max_regions, origin)
 
     def encode(self, games: Sequence[Game], source: RegionSource, origin: Path) -> VlpGames:
-        regions = self.regions([game.scene for game in games], source, origin)
+        return self.encode_on(self.regions([game.scene for game in games], source, origin), games)
+
+    def encode_on(self, regions: SceneRegions, games: Sequence[Game]) -> VlpGames:
+        """Encodes games whose scenes are among those of `regions`."""
         kind = CausalGames if self.model.is_causal else VlpGames
         return kind(games, regions, self.run.tokenizer, self.model)
 

@@ -33,6 +33,11 @@ class OracleTask:
         logits = model.answer_logits(batch | {"question": question}, length, dropout_key)
         return cross_entropy(logits, batch["answer"])
 
-    def predict(self, model: Oracle | Vqa, objective: str, batch: Any, length: int) -> jax.Array:
-        """Returns the log-probabilities of the answers: [B, 3], or [B, answers] for VQA."""
+    def predict(self, model: Any, objective: str, batch: Any, length: int) -> jax.Array:
+        """Returns the log-probabilities of the answers: [B, 3], or [B, answers] for VQA.
+
+        For "foresee" they are [B, 3, C], as if each candidate were the target.
+        """
+        if objective == "foresee":
+            return jax.nn.log_softmax(model.answer_logits_by_candidate(batch, length)).mT
         return jax.nn.log_softmax(model.answer_logits(batch, length))

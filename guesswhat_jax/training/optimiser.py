@@ -22,6 +22,11 @@ class Optimiser:
     epsilon: float
     accumulation: int
     optimiser: str = "adamw"  # or "muon"
+    encoder_rate: float = 1.0  # The share of the learning rate that the model's encoder gets.
+
+    def rate_of(self, name: str, rate: jax.Array) -> jax.Array:
+        """Returns the learning rate of the parameter with this name."""
+        return rate * self.encoder_rate if name.startswith("encoder.") else rate
 
     @property
     def transform(self) -> optax.GradientTransformation:

@@ -109,7 +109,10 @@ class Learner:
         trained = self.trained(state["params"])
         grads = optax.tree.scale(1 / loss.weight, grads)
         updates, moments = self.optimiser.transform.update(grads, state["optimiser"], trained)
-        params = state["params"] | {name: trained[name] - rate * updates[name] for name in trained}
+        params = state["params"] | {
+            name: value - self.optimiser.rate_of(name, rate) * updates[name]
+            for name, value in trained.items()
+        }
         measured = {"loss": loss.total / loss.weight, "gradient_norm": optax.tree.norm(grads)}
         return State(params=params, optimiser=moments, seed=state["seed"]), measured
 

@@ -90,6 +90,7 @@ class Candidates:
     """The gold boxes of some scenes, never reordered and never cut."""
 
     def __init__(self, scenes: Sequence[Scene], source: RegionSource, path: Path | str) -> None:
+        self.scenes, self.path = scenes, path
         self.objects = Ragged(np.array([len(scene.objects) for scene in scenes]))
         self.counts = self.objects.counts
         owners = self.objects.owners()

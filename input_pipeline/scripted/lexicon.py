@@ -33,12 +33,12 @@ class Lexicon:
         coco = coco_supercategories()
         # A "mouse" filed under "animal" is not COCO's mouse, and must not be called electronic.
         all_coco = supercategories.keys() <= coco.keys()
-        self._known = frozenset(
+        self.known = frozenset(
             name
             for name, parent in supercategories.items()
             if name in coco and (parent == coco[name] or (all_coco and parent not in data["coco"]))
         )
-        foreign = frozenset(supercategories) - self._known
+        foreign = frozenset(supercategories) - self.known
         own_groups = {supercategories[name] for name in foreign} - {""} - supercategories.keys()
         self._taken = foreign | own_groups
 
@@ -63,7 +63,7 @@ class Lexicon:
         ]
         self.kinds = {
             name: Concept(Wordings(nouns=nouns), frozenset(), frozenset([name]))
-            for name in self._known
+            for name in self.known
             if (nouns := self._nouns("kinds", name))
         }
         self.scenery = Concept(Wordings(nouns=self._free(data["scenery"])), frozenset(), foreign)
@@ -89,10 +89,10 @@ class Lexicon:
     def _labels(self, names: str) -> frozenset[str]:
         """Expands "@animal" to COCO's animals, and keeps the labels that this file has."""
         expanded = [self._data["coco"][n[1:]] if n[0] == "@" else n for n in split(names)]
-        return self._known.intersection(split(",".join(expanded)))
+        return self.known.intersection(split(",".join(expanded)))
 
     def _nouns(self, table: str, name: str) -> tuple[str, ...]:
-        return self._free(self._data[table].get(name, "")) if name in self._known else ()
+        return self._free(self._data[table].get(name, "")) if name in self.known else ()
 
     def _free(self, nouns: str) -> tuple[str, ...]:
         """Where a file has its own "mug", that word can no longer mean a cup."""

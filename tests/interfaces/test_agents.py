@@ -2,14 +2,19 @@
 
 import json
 import re
+import types
 
 import numpy as np
 import pytest
 from helpers import ROOT, ROUNDING, read_rows
 
 import guesswhat_jax
+from guesswhat_jax.agents.asking import next_questions
+from guesswhat_jax.gameplay.games import Choices
 from input_pipeline.dataset import Dataset
 from input_pipeline.readers.games import official_layout
+from input_pipeline.records import Game, Turn
+from input_pipeline.text.wordpiece import WordPiece
 
 
 @pytest.fixture(scope="module")
@@ -140,3 +145,21 @@ def test_the_manuals_programs_run(study, tmp_path, monkeypatch):
     ):
         exec(block, names)
     assert (tmp_path / "mine.html").exists() and (tmp_path / "runs/sweep/sweep.csv").exists()
+
+
+def test_an_agent_never_asks_the_same_thing_twice():
+    words = WordPiece.trained(["is it a dog cat ?"] * 2, 50)
+
+    def tokens(*texts):
+        return words.encode(texts, 6)[0]
+
+    drafts = np.stack([tokens("a dog", "a cat?"), tokens("a dog", "a dog ?")])
+    policy = types.SimpleNamespace(
+        tokenizer=words,
+        stop=words.size,
+        ask=lambda view: Choices(tokens("a dog?", "a dog?", "is it a dog?"), None),
+        drafts=lambda rows, decoding: Choices(drafts[rows], None),
+    )
+    view, games = types.SimpleNamespace(only=np.array), [Game("", None, 0, (Turn("A dog", 0),))] * 3
+    assert next_questions(policy, view, games, False) == ["a cat?", None, "is it a dog?"]
+    assert next_questions(policy, view, games, True)[:2] == ["a dog?"] * 2

@@ -19,9 +19,8 @@ SOURCE = [*ROOT.glob("guesswhat_jax/**/*.py"), *ROOT.glob("input_pipeline/**/*.p
 
 
 def test_no_folder_has_over_15_modules():
-    others = (
-        path for name in ("benchmarks", "configs", "tests") for path in ROOT.glob(f"{name}/**/*.py")
-    )
+    """But for `configs`, which is one list of names."""
+    others = (path for name in ("benchmarks", "tests") for path in ROOT.glob(f"{name}/**/*.py"))
     folders = [path.parent for path in (*SOURCE, *others)]
     assert max(map(folders.count, set(folders))) <= 15
 

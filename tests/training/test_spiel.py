@@ -14,7 +14,7 @@ from guesswhat_jax.batches.self_play_scenes import playable_scenes
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.gameplay.spiel import Experience, fresh_games, transmit
 from guesswhat_jax.runs.run import Run
-from guesswhat_jax.stages.spiel import SelfPlay
+from guesswhat_jax.stages.self_play import SelfPlay
 from guesswhat_jax.stages.stage import open_stage
 from input_pipeline.dataset import Dataset
 from input_pipeline.features.formats.source import FeatureSource, ImageRegions

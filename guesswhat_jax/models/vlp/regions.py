@@ -11,7 +11,7 @@ from guesswhat_jax.models.mixed_precision import UnroundedLinear
 
 _STEPS = (0.2, 0.35, 0.5, 0.65, 0.8)
 _RANKS = 4
-_RELATIVE_GEOMETRY_SIZE = 5 + 4 * len(_STEPS) + 2 * 4 * (_RANKS + 1)
+RELATIVE_GEOMETRY_SIZE = 5 + 4 * len(_STEPS) + 2 * 4 * (_RANKS + 1)
 
 
 class RegionEmbedding(nnx.Module):
@@ -23,7 +23,7 @@ class RegionEmbedding(nnx.Module):
             config, config.feature_size + config.classes + 5, width, rngs, UnroundedLinear
         )
         self.relative = (
-            Mlp(config, _RELATIVE_GEOMETRY_SIZE, width, width, rngs)
+            Mlp(config, RELATIVE_GEOMETRY_SIZE, width, width, rngs)
             if config.relative_geometry
             else None
         )
