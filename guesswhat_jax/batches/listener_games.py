@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from guesswhat_jax.batches.vlp_games import SceneRegions
+from guesswhat_jax.errors import UsageError
 from guesswhat_jax.gameplay.games import Arrays
 from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.listener import AROUND_A_QUESTION, ListenerConfig
@@ -92,6 +93,10 @@ class ListenerGames:
         games = self.dialogues.turns.owners()
         examples = self.regions.candidates.asked(games, self.dialogues.questions)
         return examples.adding(answer=self.dialogues.answers, target=self.targets[games])
+
+    def guessing(self) -> Examples:
+        """Refuses, since only a model that reads whole dialogues has such examples."""
+        raise UsageError("a listener reads one question at a time, and has no state of a dialogue")
 
     def text_counts(self) -> dict[str, int]:
         """Returns how much of the text the model could not read."""

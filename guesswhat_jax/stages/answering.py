@@ -15,6 +15,7 @@ from guesswhat_jax.gameplay.games import Arrays, gather_regions
 from guesswhat_jax.metrics import ensembles, intervals
 from guesswhat_jax.metrics.ties import tied
 from guesswhat_jax.models.config import ABSENT
+from guesswhat_jax.runs.run import Run
 from guesswhat_jax.scoring.guesses import score_guesses
 from guesswhat_jax.scoring.language import accuracy_by_question_type
 from guesswhat_jax.scoring.scored import Scored, classification, rounded
@@ -23,7 +24,6 @@ from guesswhat_jax.training.inference import Predictor
 from input_pipeline.features.regions import RegionSource
 from input_pipeline.readers.games import parse_question
 from input_pipeline.records import ANSWERS, Game, Scene, written_id
-from input_pipeline.text.wordpiece import WordPiece
 
 
 class AnsweringStage(Stage):
@@ -129,11 +129,12 @@ class InWords:
     """An Oracle as an `AnswerModel`. It is asked in words, so any vocabulary will do."""
 
     def __init__(
-        self, oracle: AnsweringStage, model: Predictor, data: Path | None, asker: WordPiece
+        self, oracle: AnsweringStage, model: Predictor, asker: Run, data: Path | None = None
     ) -> None:
         """`data` is the dataset with the Oracle's features, if that has moved."""
-        self._oracle, self._model, self._asker = oracle, model, asker
-        self._source = oracle.run.regions(data)
+        self._oracle, self._model, self._asker = oracle, model, asker.tokenizer
+        # A Questioner finds its data when they have moved together, and its copies do not.
+        self._source = (oracle.run if asker.other_inputs(oracle.run) else asker).regions(data)
         self._regions: Any = None
 
     def __call__(self, candidates: Any, scenes: np.ndarray, questions: np.ndarray) -> np.ndarray:

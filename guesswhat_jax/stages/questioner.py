@@ -202,7 +202,7 @@ class QuestionerStage(VlpStage):
             if not with_people:
                 _require_strangers(model, self.oracle(request.oracle))
             rules["answer_model"] = model.run.identity
-            answer_model = InWords(model, predictor(model), request.data, self.run.tokenizer)
+            answer_model = InWords(model, predictor(model), self.run, request.data)
         elif request.answer_model:
             raise UsageError(f"--answer_model goes with a policy that needs one, and not {name}")
         return kind(predictor(self), answer_model, self.run.tokenizer, **options), rules
@@ -254,7 +254,7 @@ class QuestionerStage(VlpStage):
         """An Oracle with another model, vocabulary or regions is asked in words."""
         if oracle.family == self.family and not self.run.other_inputs(oracle.run):
             return OracleAnswerer(model, *games)
-        return answerer_from(InWords(oracle, model, data, self.run.tokenizer), *games)
+        return answerer_from(InWords(oracle, model, self.run, data), *games)
 
     def _require_same_inputs(self, companion: Stage) -> None:
         """In a model of its own kind, another vocabulary or other labels are a mix-up of runs."""

@@ -163,7 +163,7 @@ class GuidedSelfPlay(SelfPlay):
         stage = self._stage
         model = stage.answer_model()
         predictor = model.predictor().in_precision(stage.config.train.precision)
-        return InWords(model, predictor, None, stage.run.tokenizer)
+        return InWords(model, predictor, stage.run)
 
 
 def _fitting(examples: Examples) -> Shape:

@@ -12,6 +12,7 @@ from guesswhat_jax.models.layers import IMPOSSIBLE, take_rows
 from guesswhat_jax.models.listener import Listener, ListenerConfig
 from guesswhat_jax.tasks.task import Loss, cross_entropy
 
+_YES = 0
 _NOT_APPLICABLE = 0.02  # The share of people's answers in GuessWhat?!.
 _USUAL_CANDIDATES = 4  # A lesson's loss is summed over its candidates, and divided by this.
 
@@ -31,8 +32,8 @@ class ListenerTask:
     ) -> Loss:
         """Returns the cross-entropy of a lesson's chances, or of a person's answer.
 
-        A person's Yes is also evidence for its target over the other candidates. A No is not: people
-        ask what is nearly true, which would teach that nothing else ever gets a No.
+        A person's Yes is also evidence for its target over the other candidates. A No is not:
+        people ask what is nearly true, so it would learn that nothing else ever gets a No.
         """
         found = jax.nn.log_softmax(model.answer_logits_by_candidate(batch, length, key))
         if objective == "lesson":
@@ -41,8 +42,8 @@ class ListenerTask:
             total = -((wanted * found).sum(2) * batch["present"]).sum() / _USUAL_CANDIDATES
             return Loss(total, jnp.float32(len(yes)))
         answering = cross_entropy(_of_the_target(found, batch), batch["answer"])
-        targets = jnp.where(batch["answer"] == 0, batch["target"], ABSENT)
-        guessing = cross_entropy(jnp.where(batch["present"], found[..., 0], IMPOSSIBLE), targets)
+        targets = jnp.where(batch["answer"] == _YES, batch["target"], ABSENT)
+        guessing = cross_entropy(jnp.where(batch["present"], found[..., _YES], IMPOSSIBLE), targets)
         return Loss(answering.total + guessing.total, answering.weight)
 
     def predict(self, model: Listener, objective: str, batch: Any, length: int) -> jax.Array:

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import jax
 import numpy as np
@@ -174,3 +175,13 @@ def test_an_oracle_guesses_by_its_own_answers(study, tmp_path):
     assert "cannot guess" in command_error(
         "eval", "--workdir", study / "vqa", "--guess", "--out", tmp_path
     )
+
+
+@pytest.mark.slow
+def test_an_answer_model_finds_the_features_that_moved_with_its_questioner(copied):
+    for config in copied.glob("spiel/**/config.json"):
+        config.write_text(
+            json.dumps(json.loads(config.read_text()) | {"data": str(copied / "gone")})
+        )
+    metrics = guesswhat_jax.evaluate(copied / "spiel", play=True, policy="information_gain")
+    assert metrics["count"] == 17

@@ -109,8 +109,15 @@ def test_the_experiment_scores_it_as_oracle_and_as_guesser_and_it_has_learnt(exp
     scores = json.loads((experiment / "results.json").read_text())["scores"]["oracle"]
     tasks = {title: each["task"] for title, each in scores.items()}
     assert tasks.items() >= {"human_games": "oracle", "human_games_guess": "guesser"}.items()
-    assert scores["test"]["accuracy"] > scores["test"]["majority_baseline"] + 5
-    assert scores["guess"]["accuracy"] > scores["guess"]["chance"] + 10
+    listener = guesswhat_jax.load(experiment / "oracle")
+    games = listener.stage.run.dataset().games("test")
+    names = [game.scene.labels[game.target] for game in games]
+    others = [min({"dog", "cup"} - {name}) for name in names]
+    for asked, answer in ((names, "Yes"), (others, "No")):
+        said = listener.answer(games, [f"is it a {name}?" for name in asked])
+        assert said.count(answer) > 0.8 * len(games)
+    with pytest.raises(ValueError, match="one question at a time"):
+        listener.encode(games)
 
 
 @pytest.mark.slow
