@@ -120,8 +120,8 @@ def test_games_with_a_lasting_cache_equal_those_that_read_each_history_again(
         return play(policy, view, lambda n, q: Choices((n + q[:, 0]) % 3, n < 0), 3)
 
     expected = played()
-    monkeypatch.setattr(inference, "_LARGE", 0)
-    monkeypatch.setattr(few_rows, "_LEAST_WIDTH", 0)
+    monkeypatch.setattr(inference, "LARGE", 0)
+    monkeypatch.setattr(few_rows, "WIDE", 0)
     monkeypatch.delattr(policy_module, "write_questions")
     monkeypatch.delattr(inference, "_predict")
     found = played()
