@@ -17,7 +17,8 @@ def get_config() -> ConfigDict:
     config.games_per_image.train = 3
     config.evaluation.sample = 2000
     config.oracle.train.update(steps=4000, validate_every=2000, length_buckets=3)
-    config.questioner.train.update(steps=4300, validate_every=2150, guesser_share=0.35)
+    config.questioner.train.update(steps=4300, validate_every=2150, length_buckets=3)
+    config.questioner.train.guesser_share = 0.35
     config.spiel.train.update(steps=500, validate_every=250, guesser_share=0.5)
     config.spiel.spiel.games_per_round = 8000
     config.ensemble.train.update(steps=1500, validate_every=750)

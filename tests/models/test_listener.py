@@ -6,22 +6,25 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 import pytest
+from flax import nnx
 from helpers import ROUNDING, command_error, random_params, read_rows, run_command, run_reference
 
 import guesswhat_jax
-from guesswhat_jax.batches.listener_games import NamedBoxes
+from guesswhat_jax.batches.listener_games import NamedBoxes, lesson_examples
 from guesswhat_jax.models.layers import Dropout
 from guesswhat_jax.models.listener import ListenerConfig, Text
 from guesswhat_jax.pretrained.bert import load_text_encoder
 from guesswhat_jax.tasks.listener import ListenerTask
-from guesswhat_jax.tasks.task import bind, parameter_shapes
+from guesswhat_jax.tasks.task import bind, parameter_shapes, parameters
 from input_pipeline.errors import InputError
+from input_pipeline.lessons.teacher import Lesson
 from input_pipeline.records import Candidate, Scene
 from input_pipeline.text.wordpiece import WordPiece
 
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
-WORDS = WordPiece.trained(["is it a dog, a cat or a hot dog on the left?"] * 2, 100)
+WORDS = WordPiece.trained(["is it a dog, a cat or a hot dog on the left or right?"] * 2, 100)
 CONFIG = ListenerConfig(
     WORDS.size, WORDS.special_ids["cls"], WORDS.special_ids["sep"], 16, 1, 2, 16, 1e-12,
     width=8, layers=1, heads=2, dropout=0, max_question_tokens=8, max_label_tokens=2,
@@ -31,8 +34,8 @@ OBJECTS = [
     Candidate(str(n), name, 0, (11 * n, 50 - 7 * n, 20 + n, 30))
     for n, name in enumerate(["dog", "hot dog", "Dog", "cat", "hot_dog"])
 ]
-TINY = ["init.bert=", "lessons=3000", "train.batch_size=32", "train.length_buckets=1"]
-TINY += ["train.steps=500", "train.validate_every=500", "train.encoder_rate=1.0"]
+TINY = ["init.bert=", "lessons=300", "train.batch_size=32", "train.length_buckets=1"]
+TINY += ["train.steps=20", "train.validate_every=20"]
 TINY += [f"model.{size}" for size in ("text_width=32", "text_heads=2", "text_mlp_width=32")]
 TINY += ["model.text_layers=1", "model.width=32", "model.layers=1", "train.learning_rate=0.004"]
 
@@ -75,6 +78,37 @@ def test_a_persons_answer_is_learnt_of_its_target_and_a_yes_as_evidence_for_it()
 
 
 @pytest.mark.slow
+def test_it_learns_labels_and_sides_from_lessons():
+    rng, config = np.random.default_rng(0), dataclasses.replace(CONFIG, width=16)
+
+    def lesson():
+        names, places = rng.choice(["dog", "cat"], 4), rng.uniform(0, 90, 4)
+        boxes = (
+            Candidate("", name, 0, (x, 9, 9, 9)) for name, x in zip(names, places, strict=True)
+        )
+        meanings = {"a dog?": names == "dog", "left?": places < 45, "right?": places > 45}
+        question = rng.choice(list(meanings))
+        return Lesson(Scene("1", 100, 100, tuple(boxes)), question, meanings[question].tolist())
+
+    examples = lesson_examples([lesson() for _ in range(2200)], Path(), WORDS, config)
+    task, adam = ListenerTask(config), optax.adam(5e-3)
+    params = parameters(task.build(nnx.Rngs(0)))
+
+    @jax.jit
+    def step(params, state, batch):
+        grads = jax.grad(lambda p: task.loss(bind(task, p), "lesson", batch, 8, None).total)(params)
+        updates, state = adam.update(grads, state)
+        return optax.apply_updates(params, updates), state
+
+    state = adam.init(params)
+    for _ in range(500):
+        params, state = step(params, state, examples.gather(rng.integers(0, 2000, 32), 4))
+    unseen = examples.gather(np.arange(2000, 2200), 4)
+    says_yes = task.predict(bind(task, params), "foresee", unseen, 8).argmax(1) == 0
+    assert (says_yes == unseen["chances"]).mean() > 0.95
+
+
+@pytest.mark.slow
 def test_the_text_encoder_matches_transformers_on_real_weights(tmp_path):
     try:
         words = WordPiece.pretrained(MINI_LM)
@@ -105,17 +139,12 @@ def experiment(study, tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_the_experiment_scores_it_as_oracle_and_as_guesser_and_it_has_learnt(experiment):
+def test_the_experiment_scores_it_as_oracle_and_as_guesser(experiment):
     scores = json.loads((experiment / "results.json").read_text())["scores"]["oracle"]
     tasks = {title: each["task"] for title, each in scores.items()}
     assert tasks.items() >= {"human_games": "oracle", "human_games_guess": "guesser"}.items()
     listener = guesswhat_jax.load(experiment / "oracle")
     games = listener.stage.run.dataset().games("test")
-    names = [game.scene.labels[game.target] for game in games]
-    others = [min({"dog", "cup"} - {name}) for name in names]
-    for asked, answer in ((names, "Yes"), (others, "No")):
-        said = listener.answer(games, [f"is it a {name}?" for name in asked])
-        assert said.count(answer) > 0.8 * len(games)
     with pytest.raises(ValueError, match="one question at a time"):
         listener.encode(games)
 
