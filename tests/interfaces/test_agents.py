@@ -71,9 +71,10 @@ def test_the_states_are_those_that_the_guesser_reads(study, games, name):
 @pytest.mark.slow
 def test_one_game_gets_what_it_gets_in_a_list(study, agent, games):
     fresh = [game | {"qas": []} for game in games]
-    for player in (agent, guesswhat_jax.load(study / "spiel", policy="information_gain", drafts=2)):
+    informed = guesswhat_jax.load(study / "spiel", policy="information_gain", drafts=2)
+    for player in (agent, informed, guesswhat_jax.load(study / "spiel", policy="nucleus")):
         assert player.ask(fresh)[:3] == [player.ask(game) for game in fresh[:3]]
-    assert player.rules["drafts"] == 2 and player.ask(fresh) != agent.ask(fresh)
+    assert informed.rules["drafts"] == 2 and player.ask(fresh) != agent.ask(fresh)
     together, alone = agent.encode(games), agent.encode(games[2])
     np.testing.assert_allclose(alone.dialogue, together.dialogue[2], atol=ROUNDING)
     np.testing.assert_allclose(

@@ -74,8 +74,12 @@ def test_an_experiment_of_0_2_0_is_reported_and_run_again_without_training(tmp_p
     assert not (study / "superseded").exists() and not list(study.rglob("request.json"))
     for log in stored.glob("*/metrics.jsonl"):
         assert (study / log.relative_to(stored)).read_bytes() == log.read_bytes()
-    for folder in stored.glob("evaluations/*/*"):
+    informed = stored / "evaluations" / "spiel" / "short_information_gain"
+    for folder in set(stored.glob("evaluations/*/*")) - {informed}:
         assert_predicts_alike(study / folder.relative_to(stored), folder)
+    # That version's belief counted answers twice, so its games must have been played again.
+    again = json.loads((study / informed.relative_to(stored) / "metrics.json").read_text())
+    assert "tolerance" in again["protocol"]["policy_settings"]
     played = json.loads((study / "results.json").read_text())["scores"]["spiel"]["new_objects"]
     assert played["protocol"]["seen_in_training"]["targets"] > 0
 
