@@ -79,11 +79,8 @@ class ListenerGames:
     def __init__(
         self, games: Sequence[Game], origin: Path, tokenizer: WordPiece, model: ListenerConfig
     ) -> None:
-        self.games, self.rows, self._unknown = (
-            games,
-            np.arange(len(games)),
-            tokenizer.special_ids["unk"],
-        )
+        self.games, self.rows = games, np.arange(len(games))
+        self._unknown = tokenizer.special_ids["unk"]
         self.regions = ListenerScenes([game.scene for game in games], origin, tokenizer, model)
         self.dialogues = Dialogues.encode(games, tokenizer, model.max_question_tokens)
         self.targets = np.array([game.target for game in games], np.int32)

@@ -72,11 +72,7 @@ class VlpGames:
 
     def in_words(self, played: Played) -> list[Game]:
         """Returns the games with the dialogues that were played on them."""
-
-        def turns(questions: np.ndarray, answers: np.ndarray) -> tuple[Turn, ...]:
-            pairs = zip(questions, answers.tolist(), strict=True)
-            return tuple(Turn(self.tokenizer.decode(q), a) for q, a in pairs if a != ABSENT)
-
+        turns = functools.partial(turns_in_words, self.tokenizer)
         spoken = zip(self.games, map(turns, played.questions, played.answers), strict=True)
         return [dataclasses.replace(game, turns=its_turns) for game, its_turns in spoken]
 
@@ -166,6 +162,14 @@ class VlpGames:
         if generator_loss != "all_positions":
             labels = np.minimum(labels, MOST_MASKED)
         return Examples(lengths, regions, gather, {PAIR_SLOTS: lengths, PAIR_LABELS: labels})
+
+
+def turns_in_words(
+    tokenizer: WordPiece, questions: np.ndarray, answers: np.ndarray
+) -> tuple[Turn, ...]:
+    """Returns the turns of one played game, from its questions [N, L] and answers [N]."""
+    pairs = zip(questions, answers.tolist(), strict=True)
+    return tuple(Turn(tokenizer.decode(q), a) for q, a in pairs if a != ABSENT)
 
 
 def whole_dialogues(

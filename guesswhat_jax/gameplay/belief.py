@@ -5,12 +5,9 @@ Every candidate starts equally likely, and each answer counts once.
 
 import numpy as np
 
-from guesswhat_jax.models.config import ANSWER_WORDS
-
 # The chance that a player says Yes, No or N/A (columns) where a model has that answer (rows).
 # People make slips, and they see what a model calls N/A. They say N/A whatever the target is.
 HEARD = np.array([[0.97, 0.01, 0.02], [0.01, 0.97, 0.02], [0.49, 0.49, 0.02]])
-NOT_APPLICABLE = len(ANSWER_WORDS) - 1
 
 
 def posterior(

@@ -7,13 +7,13 @@ import dataclasses
 
 import numpy as np
 
-from guesswhat_jax.gameplay.belief import HEARD, NOT_APPLICABLE, expected_information, posterior
+from guesswhat_jax.gameplay.belief import HEARD, expected_information, posterior
 from guesswhat_jax.gameplay.decoding import Decoding
 from guesswhat_jax.gameplay.foresight import Foresight
 from guesswhat_jax.gameplay.games import Choices, View
 from guesswhat_jax.gameplay.policy import Nucleus, Policy
 from guesswhat_jax.metrics.ties import MARGIN
-from guesswhat_jax.models.config import ABSENT
+from guesswhat_jax.models.config import ABSENT, NOT_APPLICABLE
 from guesswhat_jax.settings.setting import positive
 
 _GAMES_AT_ONCE = 4096
@@ -63,7 +63,9 @@ class InformationGain(Policy):
 
     def _best_drafts(self, view: View, belief: np.ndarray) -> Choices:
         options = self.options
-        decoding = Decoding("nucleus", options["top_p"], options["drafts"], False, True)
+        decoding = Decoding(
+            "nucleus", options["top_p"], options["drafts"], may_stop=False, likeliest_first=True
+        )
         drafts, ties = self.drafts(_without_unanswered_turns(view), decoding)
         asked = (drafts[:, :, None] == view.questions[:, None]).all(3).any(2)
         drafted = np.tril((drafts[:, :, None] == drafts[:, None]).all(3), -1).any(2)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 ABSENT = -1  # Pads questions and answers, whatever id the tokenizer gives to [PAD].
+YES, NO, NOT_APPLICABLE = range(3)
 ANSWER_WORDS = ("yes", "no", "n/a")
 
 

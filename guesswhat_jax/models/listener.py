@@ -104,10 +104,8 @@ class TextEncoder(nnx.Module):
         states = self.words(text.tokens) + self.positions(text.positions)
         states = dropout(self.embedding_norm(states + self.segments(of_a_label.astype(int))))
         same = text.owners[:, :, None] == text.owners[:, None]
-        visible, saves = (
-            text.filled[:, None] & (same | ~of_a_label[:, None]),
-            self.config.rematerialise,
-        )
+        visible = text.filled[:, None] & (same | ~of_a_label[:, None])
+        saves = self.config.rematerialise
         for layer in self.blocks:
             states, _ = through_layer(
                 layer, states, states, visible, dropout.for_a_layer(), None, saves

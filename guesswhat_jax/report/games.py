@@ -85,4 +85,5 @@ def _believer(evaluation: Evaluation, runs: Sequence[Stage]) -> Agent:
     require_trusted(policy := protocol.get("decoding"), evaluation.folder)
     settings = {key: protocol[key] for key in POLICY_FLAGS if key in protocol}
     settings |= {"policy_settings": protocol.get("policy_settings", {}), "answer_model": model}
+    # It only recalls beliefs here, and so has no opponent to be kept apart from.
     return Agent(stage, Request(play=True, policy=policy, **settings), with_people=True)

@@ -1,5 +1,6 @@
 """The listener: an Oracle for people's questions. It is in neither paper."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -147,11 +148,10 @@ class ListenerStage(AnsweringStage):
         return {"lesson": 1 - human, "answer": human} if "answer" in epoch else epoch
 
     def training_data(self, dataset: Dataset) -> TrainingData:
-        config, human = self.config, self._human_games("train")
+        config, human, scenes = self.config, self._human_training_games, self._scenes(dataset)
         held_out = self._human_games("valid") or self.chosen_games(dataset, "valid")[0]
         held_out = sample(held_out, config.train.validation_games, seed=0)
         valid = self.encode(held_out, dataset.regions, dataset.folder)
-        scenes = list(dict.fromkeys(game.scene for game in self.offered_games(dataset, "train")))
         written = list(lessons(scenes, config.lessons, config.schedule_seed))
         examples = self._examples(
             written, [*human, *filter(None, map(mirrored, human))], dataset.folder
@@ -161,9 +161,8 @@ class ListenerStage(AnsweringStage):
         return TrainingData(steps, epoch, lambda model: self.validate(model, valid), summary)
 
     def trained_on(self, dataset: Dataset) -> Seen:
-        scenes = dict.fromkeys(game.scene for game in self.offered_games(dataset, "train"))
-        taught = [(scene, n) for scene in scenes for n in range(len(scene.objects))]
-        return targets_of([*taught, *((g.scene, g.target) for g in self._human_games("train"))])
+        taught = [(scene, n) for scene in self._scenes(dataset) for n in range(len(scene.objects))]
+        return targets_of([*taught, *((g.scene, g.target) for g in self._human_training_games)])
 
     def validate(self, predictor: Predictor, games: ListenerGames) -> Scores:
         guessing = classification("guess", self.beliefs(predictor, games), games.targets)
@@ -176,6 +175,13 @@ class ListenerStage(AnsweringStage):
         given = origin, self.run.tokenizer, self.task.config
         answers = {"answer": ListenerGames(human, *given).answering()} if human else {}
         return {"lesson": lesson_examples(written, *given)} | answers
+
+    def _scenes(self, dataset: Dataset) -> list[Scene]:
+        return list(dict.fromkeys(game.scene for game in self.offered_games(dataset, "train")))
+
+    @functools.cached_property
+    def _human_training_games(self) -> list[Game]:
+        return self._human_games("train")
 
     def _human_games(self, split: str) -> list[Game]:
         if not self.config.human_games:

@@ -1,7 +1,6 @@
 """The rounds of self-play. Each writes one file of games, from which its examples are derived."""
 
 import functools
-import itertools
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +9,11 @@ import numpy as np
 
 from guesswhat_jax.batches.self_play_scenes import image_of, playable_scenes
 from guesswhat_jax.batches.training_data import plan_objective, training_steps
-from guesswhat_jax.batches.vlp_games import whole_dialogues
+from guesswhat_jax.batches.vlp_games import turns_in_words, whole_dialogues
 from guesswhat_jax.gameplay.games import View, game_keys, guessed_among, play
 from guesswhat_jax.gameplay.information_gain import InformationGain
 from guesswhat_jax.gameplay.policy import Nucleus, Policy
 from guesswhat_jax.gameplay.spiel import Experience, fresh_games, transmit
-from guesswhat_jax.models.config import ABSENT
 from guesswhat_jax.models.vlp.layout import sequence_length
 from guesswhat_jax.runs import rounds
 from guesswhat_jax.stages.answering import InWords
@@ -28,7 +26,7 @@ from guesswhat_jax.training.log import in_words
 from guesswhat_jax.training.loop import Steps
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Examples, Objective, Shape
-from input_pipeline.records import Game, Turn
+from input_pipeline.records import Game
 from input_pipeline.storage import files
 from input_pipeline.text.dialogues import Dialogues
 
@@ -126,6 +124,12 @@ class SelfPlay:
 class GuidedSelfPlay(SelfPlay):
     """Games are played for information. Generator and guesser learn from them and the gold ones."""
 
+    def __init__(
+        self, stage: QuestionerStage, dataset: Dataset, gold: Mapping[str, Examples]
+    ) -> None:
+        super().__init__(stage, dataset, gold)
+        self._games = functools.cache(self._read_games)  # Every later round learns from them too.
+
     def objectives(self, number: int) -> dict[str, Objective]:
         stage, share = self._stage, self._stage.config.spiel.played_share
         games = [game for earlier in range(number) for game in self._games(earlier + 1)]
@@ -140,17 +144,12 @@ class GuidedSelfPlay(SelfPlay):
             objectives[_PLAYED + name] = Objective(its_played, share * weights[name], shapes)
         return objectives
 
-    def _games(self, number: int) -> list[Game]:
+    def _read_games(self, number: int) -> list[Game]:
         """One that reached the limit of turns is incomplete, so that it does not teach stopping."""
-        stage, played = self._stage, rounds.read_round(self._stage.run, number)
-        asked = played.answers != ABSENT
-        distinct, places = np.unique(played.questions[asked], axis=0, return_inverse=True)
-        texts = [stage.run.tokenizer.decode(question) for question in distinct]
-        turns = map(Turn, (texts[place] for place in places), played.answers[asked].tolist())
-        games = []
-        for scene, target, guess, count in zip(*played[:3], asked.sum(1), strict=True):
-            game = Game("", self.scenes[scene], target, tuple(itertools.islice(turns, count)))
-            games.append(game.ended_by(guess) if count < stage.config.max_turns else game)
+        run, games = self._stage.run, []
+        for scene, target, guess, *dialogue in zip(*rounds.read_round(run, number), strict=True):
+            game = Game("", self.scenes[scene], target, turns_in_words(run.tokenizer, *dialogue))
+            games.append(game.ended_by(guess) if len(game.turns) < run.config.max_turns else game)
         return games
 
     def _policy(self, questioner: Predictor) -> Policy:

@@ -7,13 +7,12 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from guesswhat_jax.models.config import ABSENT
+from guesswhat_jax.models.config import ABSENT, YES
 from guesswhat_jax.models.layers import IMPOSSIBLE, take_rows
 from guesswhat_jax.models.listener import Listener, ListenerConfig
 from guesswhat_jax.tasks.task import Loss, cross_entropy
 
-_YES = 0
-_NOT_APPLICABLE = 0.02  # The share of people's answers in GuessWhat?!.
+_UNANSWERED = 0.02  # The share of N/A among people's answers in GuessWhat?!.
 _USUAL_CANDIDATES = 4  # A lesson's loss is summed over its candidates, and divided by this.
 
 
@@ -37,13 +36,13 @@ class ListenerTask:
         """
         found = jax.nn.log_softmax(model.answer_logits_by_candidate(batch, length, key))
         if objective == "lesson":
-            yes, decided = batch["chances"], 1 - _NOT_APPLICABLE
-            wanted = jnp.stack([decided * yes, decided * (1 - yes), 0 * yes + _NOT_APPLICABLE], -1)
+            yes, decided = batch["chances"], 1 - _UNANSWERED
+            wanted = jnp.stack([decided * yes, decided * (1 - yes), 0 * yes + _UNANSWERED], -1)
             total = -((wanted * found).sum(2) * batch["present"]).sum() / _USUAL_CANDIDATES
             return Loss(total, jnp.float32(len(yes)))
         answering = cross_entropy(_of_the_target(found, batch), batch["answer"])
-        targets = jnp.where(batch["answer"] == _YES, batch["target"], ABSENT)
-        guessing = cross_entropy(jnp.where(batch["present"], found[..., _YES], IMPOSSIBLE), targets)
+        targets = jnp.where(batch["answer"] == YES, batch["target"], ABSENT)
+        guessing = cross_entropy(jnp.where(batch["present"], found[..., YES], IMPOSSIBLE), targets)
         return Loss(answering.total + guessing.total, answering.weight)
 
     def predict(self, model: Listener, objective: str, batch: Any, length: int) -> jax.Array:

@@ -5,9 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from guesswhat_jax.models.config import ABSENT, ANSWER_WORDS
-
-_YES, _NO, _NOT_APPLICABLE = range(len(ANSWER_WORDS))
+from guesswhat_jax.models.config import ABSENT, NO, NOT_APPLICABLE, YES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Noise:
     def on_answers(self, answers: jax.Array, key: jax.Array) -> jax.Array:
         """Returns the answers with some Yes and No swapped, and some N/A turned into either."""
         roll, coin = jax.random.uniform(key, (2, *answers.shape))
-        flipped = ((answers == _YES) | (answers == _NO)) & (roll < self.flipped_answers)
-        decided = (answers == _NOT_APPLICABLE) & (roll < self.decided_answers)
-        answers = jnp.where(flipped, _YES + _NO - answers, answers)
-        return jnp.where(decided, jnp.where(coin < 0.5, _YES, _NO), answers)
+        flipped = ((answers == YES) | (answers == NO)) & (roll < self.flipped_answers)
+        decided = (answers == NOT_APPLICABLE) & (roll < self.decided_answers)
+        answers = jnp.where(flipped, YES + NO - answers, answers)
+        return jnp.where(decided, jnp.where(coin < 0.5, YES, NO), answers)

@@ -37,16 +37,20 @@ class Knowledge:
             for key, value in written[form].items()
             if (phrases := tuple(phrase for phrase in split(key) if phrase not in foreign))
         ]
-        estimates = {(fact.form, phrase): fact for fact in estimated for phrase in fact.phrases}
+        self._estimates = {(f.form, phrase): f for f in estimated for phrase in f.phrases}
         concepts = [*lexicon.concepts, *lexicon.kinds.values(), lexicon.scenery]
-        self.facts = estimated + [
-            fact for concept in concepts for fact in _facts(concept, estimates)
-        ]
+        self.facts = estimated + [fact for concept in concepts for fact in _facts(concept)]
         self.names = {
             name: Fact("nouns", concept.wordings.nouns, {name: SURELY})
             for name, concept in lexicon.names.items()
         }
-        self._estimates = estimates
+        # Things that none of the categories is, so that nothing else is known of them.
+        self.strange_nouns = [
+            phrase
+            for fact in self.facts
+            if fact.form == "nouns" and max(fact.chances.values(), default=0) < 0.35
+            for phrase in fact.phrases
+        ]
         self.about = {
             name: [fact for fact in self.facts if fact.chances.get(name, 0) > 0.15]
             for name in labels
@@ -74,7 +78,7 @@ def read_table(name: str) -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath(f"{name}.toml").read_text("utf-8"))
 
 
-def _facts(concept: Concept, estimated: Collection[tuple[str, str]]) -> list[Fact]:
+def _facts(concept: Concept) -> list[Fact]:
     chances = dict.fromkeys(concept.unsure, MAYBE) | dict.fromkeys(concept.labels, SURELY)
     return [
         Fact(form, phrases, chances, concept.weight)

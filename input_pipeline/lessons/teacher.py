@@ -10,7 +10,6 @@ from input_pipeline.lessons.knowledge import HARDLY, SURELY, Fact, Knowledge, re
 from input_pipeline.lessons.places import Place, blurred, places
 from input_pipeline.lessons.typos import as_typed
 from input_pipeline.records import Scene
-from input_pipeline.scripted import positions
 from input_pipeline.scripted.askable import Askable
 from input_pipeline.scripted.phrasing import phrase_question, plural, usually_first, with_article
 from input_pipeline.scripted.question import Wordings, split
@@ -20,7 +19,7 @@ Chances = list[float]  # One for each object.
 # What boxes cannot show is confirmed less often, the more like objects there are to choose from.
 _UNSEEN_AMONG = (0.66, 0.52, 0.46, 0.42, 0.39)
 _DESCRIBED = 0.8  # Someone who has the place right has usually seen the rest too.
-_RENAMED = 0.06  # The share of scenes in which a category gets another name.
+_RENAMED = 0.06  # The share of lessons in which a category gets another name.
 _FROM_ONE_LOOK = 3  # Questions about a scene before the next.
 
 
@@ -47,9 +46,9 @@ class Teacher:
 
     def __init__(self, scene: Scene, knowledge: Knowledge, rng: random.Random) -> None:
         self._scene, self._knowledge, self._rng = scene, knowledge, rng
-        self._askable = Askable(seen := blurred(scene, rng), knowledge.lexicon)
+        self._askable = Askable(blurred(scene, rng), knowledge.lexicon)
         self._labels, self._boxes = self._askable.labels, self._askable.extents
-        self._peers, self._counts = positions.peers(seen, self._boxes), Counter(self._labels)
+        self._peers, self._counts = self._askable.peers, Counter(self._labels)
         self._wording = read_table("wording")
 
     def lesson(self) -> Lesson:
@@ -96,9 +95,8 @@ class Teacher:
         place, chances = self._drawn_place()
         form, phrase = self._phrase_for(place)
         if form == "definite":
-            return self._rng.choice(("is it the one {}", "the one {}", "one {}")).format(
-                phrase
-            ), chances
+            frame = self._rng.choice(("is it the one {}", "the one {}", "one {}"))
+            return frame.format(phrase), chances
         if form == "predicates" and self._rng.random() < 0.08 and not phrase.endswith("picture"):
             phrase += " " + self._word("endings")
         return self._framed(form, phrase), chances
@@ -152,14 +150,7 @@ class Teacher:
 
     def _about_another_name(self) -> Lesson:
         """A label that it has never had teaches the listener to read labels, not to recall them."""
-        rng, facts = self._rng, self._knowledge.facts
-        # These are things that none of the categories is, so nothing else is known of them.
-        strange = [
-            p
-            for f in facts
-            if f.form == "nouns" and max(f.chances.values(), default=0) < 0.35
-            for p in f.phrases
-        ]
+        rng, strange = self._rng, self._knowledge.strange_nouns
         if not strange:
             return self.lesson()
         name, other = rng.choice(strange), rng.choice([*self._labels, *rng.choices(strange, k=3)])
@@ -167,10 +158,8 @@ class Teacher:
         labels = [name if own == self._name else own for own in self._labels]
         pairs = zip(self._scene.objects, labels, strict=True)
         objects = tuple(candidate._replace(category=own) for candidate, own in pairs)
-        scene, text = (
-            dataclasses.replace(self._scene, objects=objects),
-            self._framed("nouns", asked),
-        )
+        scene = dataclasses.replace(self._scene, objects=objects)
+        text = self._framed("nouns", asked)
         return Lesson(
             scene, as_typed(text, rng), [SURELY if own == asked else HARDLY for own in labels]
         )

@@ -28,7 +28,7 @@ class Askable:
             c.colour if c.colour in lexicon.colours and name not in lexicon.body_parts else ""
             for c, name in zip(scene.objects, self.labels, strict=True)
         ]
-        self._peers = positions.peers(scene, self.extents)
+        self.peers = positions.peers(scene, self.extents)
         self._positions: dict[Wordings, Question] = {}
 
     def about(self, concept: Concept) -> Question:
@@ -38,7 +38,7 @@ class Askable:
     def position(self, position: positions.Position) -> Question:
         """Returns the question of whether the target is in a position."""
         if position.wordings not in self._positions:
-            yes = object_set(map(position.holds, self.extents, self._peers))
+            yes = object_set(map(position.holds, self.extents, self.peers))
             self._positions[position.wordings] = Question(position.wordings, yes)
         return self._positions[position.wordings]
 
