@@ -63,7 +63,7 @@ class Lexicon:
         ]
         self.kinds = {
             name: Concept(Wordings(nouns=nouns), frozenset(), frozenset([name]))
-            for name in self.known
+            for name in sorted(self.known)
             if (nouns := self._nouns("kinds", name))
         }
         self.scenery = Concept(Wordings(nouns=self._free(data["scenery"])), frozenset(), foreign)

@@ -1,10 +1,14 @@
 """The listener's scripted lessons, and the mirror of people's games."""
 
+import os
 import random
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+from helpers import ROOT
 
 from input_pipeline.lessons.knowledge import FORMS, Knowledge, read_table
 from input_pipeline.lessons.mirror import mirrored
@@ -67,6 +71,22 @@ def test_lessons_follow_from_their_seed_and_fit_their_scenes(written):
     for lesson in written:
         assert len(lesson.chances) == 5 and 0 < min(lesson.chances) <= max(lesson.chances) < 1
     assert len({lesson.question for lesson in written}) > 4000
+
+
+def test_every_process_writes_the_same_lessons():
+    """A resumed run and each host write them anew, and sets have another order in each."""
+    program = (
+        "from input_pipeline.lessons.teacher import lessons\n"
+        "from input_pipeline.records import Candidate, Scene\n"
+        f"print(list(lessons([{PARK!r}], 1000, 0)))"
+    )
+    printed = {
+        subprocess.check_output(
+            [sys.executable, "-c", program], cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in "123"
+    }
+    assert len(printed) == 1
 
 
 def test_a_typo_changes_at_most_two_neighbouring_characters():
