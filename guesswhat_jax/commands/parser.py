@@ -153,7 +153,7 @@ def _policy(add: Callable[..., Any], default: str) -> None:
     add("--top_p", type=float, help="for sampling (default: 0.9)")
     add("--answer_model", type=location, help="for information_gain, if not the run's own:")
     add("--drafts", type=int, help="questions that it weighs (default: 8),")
-    add("--confidence", type=float, help="and when it stops (default: 0.99)")
+    add("--confidence", type=float, help="and when it stops (default: 0.95)")
 
 
 def _crowds(parser: argparse.ArgumentParser) -> None:

@@ -24,7 +24,7 @@ class InformationGain(Policy):
 
     settings = Nucleus.settings | {
         "drafts": positive(8, most=256),
-        "confidence": positive(0.99, most=1),
+        "confidence": positive(0.95, most=1),
         # In nats. Of drafts that gain this nearly the most, the first is asked: so the generator's
         # likeliest question if it will do, and never one that rounding chose.
         "tolerance": positive(0.01),
