@@ -34,8 +34,8 @@ class DialogueEncoder(nnx.Module):
         """Fills in its unset settings, from the run that this one starts from if there is one."""
 
     @classmethod
-    def transformer_width(cls, config: ConfigDict) -> int:
-        """Returns 0 if it is no transformer. Wide ones train in bfloat16 on some CPUs."""
+    def layer_width(cls, config: ConfigDict) -> int:
+        """Returns the width of its main layers. Wide ones train in bfloat16 on some CPUs."""
         return 0
 
     @classmethod

@@ -5,6 +5,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from ml_collections import ConfigDict
 
 from guesswhat_jax.encoders.encoder import DialogueEncoder
 from guesswhat_jax.models.batches import GuesserBatch
@@ -46,6 +47,10 @@ class LstmEncoder(DialogueEncoder):
             dropout = Dropout(self.config.options.image_dropout, key)
             last = jnp.concatenate([last, dropout(scaled(batch["image"], self.config))], axis=-1)
         return jnp.tanh(self.output(last))
+
+    @classmethod
+    def layer_width(cls, config: ConfigDict) -> int:
+        return config.model.lstm_width
 
 
 class VisualLstmEncoder(LstmEncoder):

@@ -65,7 +65,7 @@ class LxmertEncoder(DialogueEncoder):
             raise UsageError(f"model.max_tokens must be from 2 to LXMERT's {most} positions")
 
     @classmethod
-    def transformer_width(cls, config: ConfigDict) -> int:
+    def layer_width(cls, config: ConfigDict) -> int:
         return config.model.lxmert.width
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Speeds up a CPU that multiplies a few rows by large weights again and again, as decoding does.
+"""Speeds up a CPU that multiplies a few rows by large weights again and again, as an LSTM does.
 
 XLA copies the right side of a matmul into blocks each time, which takes longer than multiplying a
 few rows by it. So the weights are transposed once, and go on the left.
@@ -10,7 +10,7 @@ from flax import nnx
 
 from guesswhat_jax.models.mixed_precision import WIDE, Linear
 
-_MOST_ROWS = 32
+_MOST_ROWS = 64
 
 
 def are_few(rows: int, width: int) -> bool:

@@ -5,12 +5,14 @@ each one large matmul outside the scan, which autodiff would not find for the gr
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from guesswhat_jax.models.few_rows import are_few, weights_times
 from guesswhat_jax.models.mixed_precision import summed_outer_products
 from guesswhat_jax.models.torch_defaults import torch_linear
 
@@ -40,8 +42,12 @@ def _cell(gates: jax.Array, memory: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jax.nn.sigmoid(read) * jnp.tanh(memory), memory
 
 
-def _times(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
+def _times(kernel: jax.Array, rows: int) -> Callable[[jax.Array], jax.Array]:
+    """Returns the product of so many rows with `kernel`, laid out once for all the steps."""
+    if are_few(rows, min(kernel.shape)):
+        weights = kernel.T
+        return lambda x: weights_times(weights, x.astype(kernel.dtype))
+    return lambda x: jnp.dot(x.astype(kernel.dtype), kernel, preferred_element_type=jnp.float32)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -52,9 +58,10 @@ def _recur(dtype: np.dtype, projected: jax.Array, kernel: jax.Array) -> jax.Arra
 
 def _forward(dtype: np.dtype, projected: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Saved]:
     kernel = kernel.astype(dtype)
+    times_kernel = _times(kernel, projected.shape[1])
 
     def step(carry: tuple[jax.Array, jax.Array], given: jax.Array) -> tuple[tuple, tuple]:
-        gates = given + _times(carry[0], kernel)
+        gates = given + times_kernel(carry[0])
         state, memory = _cell(gates, carry[1])
         return (state, memory), (state, gates, carry[1])
 
@@ -65,12 +72,12 @@ def _forward(dtype: np.dtype, projected: jax.Array, kernel: jax.Array) -> tuple[
 
 def _backward(dtype: np.dtype, saved: _Saved, d_states: jax.Array) -> tuple[jax.Array, jax.Array]:
     states, gates, memories, kernel = saved
-    transposed = kernel.T
+    times_transposed = _times(kernel.T, states.shape[1])
 
     def step(carry: tuple[jax.Array, jax.Array], given: tuple) -> tuple[tuple, jax.Array]:
         d_state, *cell_inputs = given
         d_gates, d_memory = jax.vjp(_cell, *cell_inputs)[1]((d_state + carry[0], carry[1]))
-        return (_times(d_gates, transposed), d_memory), d_gates
+        return (times_transposed(d_gates), d_memory), d_gates
 
     zeros = jnp.zeros_like(states[0])
     _, d_gates = jax.lax.scan(step, (zeros, zeros), (d_states, gates, memories), reverse=True)

@@ -20,14 +20,14 @@ _Saved = tuple[jax.Array, jax.Array]
 WIDE = 384  # Below this, a step is not mostly matmuls.
 
 
-def faster_precision(transformer_width: int) -> str:
+def faster_precision(layer_width: int) -> str:
     """Returns the type to train in. It follows from the machine, and never from a timing.
 
     A CPU gains from bfloat16 only with instructions for it, which XLA uses from jax 0.11 on.
     """
     if jax.default_backend() != "cpu":
         return "bfloat16"
-    may_gain = transformer_width >= WIDE and jax.__version_info__ >= (0, 11)
+    may_gain = layer_width >= WIDE and jax.__version_info__ >= (0, 11)
     # Several hosts must agree, whatever their processors.
     alone = jax.process_count() == 1
     return "bfloat16" if may_gain and alone and _cpu_has_bfloat16() else "float32"
@@ -86,7 +86,10 @@ def _affine_forward(
     precision: Any, x: jax.Array, kernel: jax.Array, bias: jax.Array
 ) -> tuple[jax.Array, _Saved]:
     kernel = kernel.astype(x.dtype)
-    return jnp.matmul(x, kernel, precision=precision) + bias.astype(x.dtype), (x, kernel)
+    # On a CPU, some products take three times as long if XLA has to round them itself.
+    kind = jnp.float32 if jax.default_backend() == "cpu" else x.dtype
+    product = jnp.matmul(x, kernel, precision=precision, preferred_element_type=kind)
+    return (product + bias.astype(kind)).astype(x.dtype), (x, kernel)
 
 
 def _affine_backward(precision: Any, saved: _Saved, d: jax.Array) -> tuple[jax.Array, ...]:

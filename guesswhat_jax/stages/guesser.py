@@ -82,8 +82,8 @@ class GuesserStage(Stage):
             raise UsageError(f"no GloVe vectors in {config.glove!r}: set --config.glove=FILE")
 
     @classmethod
-    def transformer_width(cls, config: ConfigDict) -> int:
-        return _encoder(config).transformer_width(config)
+    def layer_width(cls, config: ConfigDict) -> int:
+        return _encoder(config).layer_width(config)
 
     @classmethod
     def resolve_model(cls, config: ConfigDict, origin: ConfigDict | None) -> None:

@@ -87,7 +87,7 @@ class ListenerStage(AnsweringStage):
         config.assumed.update(words=_sizes(config.init.bert)["words"], feature_size=0, image_size=0)
 
     @classmethod
-    def transformer_width(cls, config: ConfigDict) -> int:
+    def layer_width(cls, config: ConfigDict) -> int:
         return config.model.text_width
 
     @classmethod

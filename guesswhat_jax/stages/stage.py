@@ -104,7 +104,7 @@ class Stage:
             raise UsageError(f"a {config.task} cannot start from the run of a {origin.task}")
         cls.resolve_model(config, origin)
         if config.train.precision == "auto":
-            config.train.precision = faster_precision(cls.transformer_width(config))
+            config.train.precision = faster_precision(cls.layer_width(config))
         config.train.length_buckets = config.train.length_buckets or 4
         config.train.pairs = config.train.pairs is not False
 
@@ -113,8 +113,8 @@ class Stage:
         """Does the part of `resolve` that the choice of a precision depends on."""
 
     @classmethod
-    def transformer_width(cls, config: ConfigDict) -> int:
-        """Returns the width of its transformer, or 0 if it has none."""
+    def layer_width(cls, config: ConfigDict) -> int:
+        """Returns the width of its main layers. Wide ones train in bfloat16 on some CPUs."""
         return 0
 
     @classmethod

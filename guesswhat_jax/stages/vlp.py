@@ -63,7 +63,7 @@ class VlpStage(Stage):
     reads_gold_boxes = True
 
     @classmethod
-    def transformer_width(cls, config: ConfigDict) -> int:
+    def layer_width(cls, config: ConfigDict) -> int:
         return config.model.width
 
     @classmethod

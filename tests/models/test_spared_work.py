@@ -87,6 +87,15 @@ def test_a_layer_with_its_weights_on_the_left_gives_the_same_states():
     assert_close(encoded(True), encoded(False))
 
 
+@pytest.mark.slow
+def test_an_lstm_with_its_weights_on_the_left_gives_the_same_gradient(monkeypatch):
+    batch = task_batch(8)
+    expected = gradient(*TASKS["vlstm"], batch)
+    monkeypatch.setattr(few_rows, "WIDE", 0)
+    assert few_rows.are_few(8, 1)
+    assert_close(gradient(*TASKS["vlstm"], batch), expected)
+
+
 def test_accumulation_keeps_each_pair_together():
     batch = {"row": np.arange(12), PAIR_SLOTS: np.zeros((12, 1))}
 
