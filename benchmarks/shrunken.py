@@ -18,7 +18,11 @@ TINY_EXPERIMENT = [
                 "inference_batch_size=8",  # Below every split's size, so that they share a shape.
             )
         ),
-        "questioner.model.history=bidirectional",  # The paper's layout has the most to test.
+        # The papers' own variants have the most to test.
+        "questioner.model.history=bidirectional",
+        "spiel.spiel.variant=gs",
+        "spiel.train.guesser_share=None",
+        "ensemble.model.encoder=vlstm",
         "questioner.max_turns=2",
         "spiel.max_turns=2",
         "spiel.spiel.games_per_round=16",

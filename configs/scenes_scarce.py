@@ -20,6 +20,7 @@ def get_config() -> ConfigDict:
     config.questioner.train.update(steps=600, validate_every=200)
     config.spiel.spiel.update(variant="gs", games_per_round=2000)
     config.spiel.train.update(steps=600, validate_every=60, learning_rate=6e-4)
+    config.spiel.train.update(batch_size=64, guesser_share=0.5)
     for stage in (config.questioner, config.spiel):
         stage.update(answer_model="", evaluations=("test", "new_games"))
         stage.train.update(games=2000, length_buckets=2, validation_games=1000)

@@ -24,7 +24,8 @@ def small_experiment(source: str, size: str, *more: str) -> ConfigDict:
     # The paper's agents share a pretrained encoder. Here the Oracle's training stands in for that.
     config.questioner.oracle = config.questioner.init.run = "oracle"
     config.questioner.model.history, config.questioner.train.batch_size = "causal", 32
-    config.spiel.init.run, config.spiel.train.learning_rate = "questioner", 4e-4
+    config.spiel.init.run, config.spiel.spiel.variant = "questioner", "guided"
+    config.spiel.train.update(batch_size=32, guesser_share=0.35, length_buckets=2)
     config.spiel.update(answer_model="answer_model", control_stage="control")
     config.spiel.compared_with = ("questioner", "control")
     for stage in (config.questioner, config.spiel):

@@ -20,6 +20,8 @@ ARCHIVES = {"0.1.0": "format_1.tar.gz", "0.2.0": "release_0_2_0.tar.xz"}
 OF_0_2_0 = [
     *("experiment", "--config", "quickstart", *TINY_EXPERIMENT, "--config.control=false"),
     *(f"--config.ensemble.model.{part}width=8" for part in ("word_", "lstm_", "part_", "")),
+    "--config.spiel.train.learning_rate=4e-4",
+    *(f"--config.ensemble.train.{old}" for old in ("learning_rate=5e-3", "weight_decay=0.01")),
 ]
 
 
