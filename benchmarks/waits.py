@@ -12,6 +12,7 @@ import functools
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ from typing import Any
 import guesswhat_jax
 
 _SPLITS = ("train", "valid", "test")
-_GAMES_AT_ONCE = 500
+_GAMES_AT_ONCE, _DETECTED = 500, 32
 
 
 def commands(
@@ -73,6 +74,7 @@ def commands(
             "--out",
             out / "played.jsonl",
         ],
+        "export": ["export", "--workdir", study / "questioner", "--out", out / "agent"],
     }
     if not (study / "answer_model").exists():
         del timed["the same, by information gain"]
@@ -85,6 +87,16 @@ def commands(
         ]
         model = ["--model", "microsoft/resnet-50", "--crop_size=96"]
         timed["extract"] = ["extract", *files, *model, "--out", out / "features"]
+        (few := out / "photographs").mkdir()
+        for path in sorted((photographs / "images").iterdir())[:_DETECTED]:
+            shutil.copy(path, few)
+        timed[f"detect, {_DETECTED} photographs"] = [
+            "detect",
+            "--images",
+            few,
+            "--out",
+            out / "found",
+        ]
     return timed
 
 

@@ -24,5 +24,5 @@ def get_config() -> ConfigDict:
     config.evaluation.sample = 2000
     train = config.oracle.train
     train.update(optimiser="muon", learning_rate=2e-3, warmup=0.03, beta2=0.98, patience=0)
-    train.update(steps=6000, validate_every=2000, validation_games=3000, length_buckets=5)
+    train.update(steps=6000, validate_every=2000, validation_games=3000, length_buckets=4)
     return config

@@ -19,8 +19,9 @@ def get_config() -> ConfigDict:
     config.oracle.train.update(steps=4000, validate_every=2000, length_buckets=3)
     config.questioner.train.update(steps=4300, validate_every=2150, length_buckets=3)
     config.questioner.train.guesser_share = 0.35
-    config.spiel.train.update(steps=4000, validate_every=1000, learning_rate=1.5e-3)
-    config.spiel.spiel.games_per_round = 7000
+    config.spiel.train.update(steps=6400, validate_every=1600, learning_rate=1.5e-3)
+    config.spiel.spiel.games_per_round = 6000
+    config.spiel.inference_batch_size = 256
     config.ensemble.train.update(steps=1500, validate_every=750)
     for stage in (config.questioner, config.spiel):
         stage.noise.update(unknown_words=0.03, decided_answers=0.7, flipped_answers=0.01)

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from guesswhat_jax.agents.agent import load as load
     from guesswhat_jax.api.evaluation import evaluate as evaluate
+    from guesswhat_jax.api.export import export as export
     from guesswhat_jax.api.report import write_report as write_report
     from guesswhat_jax.api.request import Request as Request
+    from guesswhat_jax.api.scene import scene as scene
     from guesswhat_jax.api.settings import load_config as load_config
     from guesswhat_jax.api.text_play import play as play
     from guesswhat_jax.api.training import train as train
@@ -24,9 +26,11 @@ _HOMES = {
     "Request": "api.request",
     "evaluate": "api.evaluation",
     "experiment_config": "settings.experiment",
+    "export": "api.export",
     "load": "agents.agent",
     "load_config": "api.settings",
     "play": "api.text_play",
+    "scene": "api.scene",
     "stage_config": "settings.stage",
     "sweep": "experiments.sweep",
     "train": "api.training",

@@ -3,13 +3,16 @@
 import collections
 import importlib.util
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
 Gather = Callable[[int], Arrays]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 _MOST_BYTES_AHEAD = 4 * 2**30
 
@@ -24,7 +27,7 @@ def prefetched(gather: Gather, count: int) -> Iterator[Arrays]:
     if importlib.util.find_spec("tensorflow"):
         dtypes = {name: values.dtype for name, values in first.items()}
         return _through_tf_data(gather, count, threads, dtypes)
-    return _through_threads(gather, count, threads)
+    return through_threads(gather, range(count), threads)
 
 
 def thread_count(batch_bytes: int) -> int:
@@ -56,11 +59,14 @@ def _through_tf_data(
         yield dict(zip(dtypes, batch, strict=True))
 
 
-def _through_threads(gather: Gather, count: int, threads: int) -> Iterator[Arrays]:
+def through_threads(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
+) -> Iterator[_Result]:
+    """Yields the result for each item in order, and is never more than `threads` items ahead."""
     with ThreadPoolExecutor(threads) as pool:
-        ahead = collections.deque[Future[Arrays]]()
-        for number in range(count):
-            ahead.append(pool.submit(gather, number))
+        ahead = collections.deque[Future[_Result]]()
+        for item in items:
+            ahead.append(pool.submit(function, item))
             if len(ahead) > threads:
                 yield ahead.popleft().result()
         while ahead:

@@ -44,6 +44,7 @@ class Scene:
     objects: tuple[Candidate, ...]
     file_name: str = ""
     open_images_id: str = ""
+    photograph: str = ""  # The path to make its features from. No file holds or may name one.
 
     @property
     def image(self) -> ImageName:

@@ -19,7 +19,13 @@ from guesswhat_jax.stages.stage import open_stage
 from guesswhat_jax.training.inference import Predictor, padded_length
 from input_pipeline.errors import RecordError
 from input_pipeline.locations import AnyPath, location
-from input_pipeline.readers.games import parse_question, parse_scene, parse_target, parse_turns
+from input_pipeline.readers.games import (
+    parse_question,
+    parse_scene,
+    parse_target,
+    parse_turns,
+    with_its_photograph,
+)
 from input_pipeline.records import ANSWERS, Game, Scene, written_id
 
 Record = Mapping[str, Any] | Game
@@ -28,6 +34,7 @@ Games = Record | Sequence[Record]
 _NOT_OPTIONS = (
     "split",
     "games",
+    "images",
     "labels",
     "all_statuses",
     "sample",
@@ -67,8 +74,8 @@ class Agent:
         self._loaded: dict[Path, Predictor] = {}
         self._regions: dict[Path, SceneRegions] = {}
         self._policies: dict[int, tuple[Policy, dict[str, Any]]] = {}
-        self._source = functools.cache(lambda of: of.run.regions(request.data))
-        self._source(stage)  # This and the rest may refuse, and should do so now.
+        if request.data:  # This and the rest may refuse, and should do so now.
+            stage.run.regions(request.data)
         self._predictor(stage, 1)
         if stage.asks:
             self.max_turns, self.rules = stage.turn_limit(request), self._policy(1)[1]
@@ -130,7 +137,7 @@ class Agent:
         """
         if not (parsed := _parsed(game)):
             raise UsageError("there are no games to encode")
-        encoded = self.stage.encode(parsed, self._source(self.stage), self._origin)
+        encoded = self._as_its_own(parsed)
         predictor = self._predictor(self.stage, len(parsed))
         states = encoder_states(predictor, self.stage.states, encoded)
         return states if _is_list(game) else States(*(array[0] for array in states))
@@ -141,7 +148,7 @@ class Agent:
         if self.stage.asks:
             view = self._encoded(games).view_so_far(self.request.seed)
             return self._policy(len(games))[0].believe(view)
-        encoded = self.stage.encode(games, self._source(self.stage), self._origin)
+        encoded = self._as_its_own(games)
         return self.stage.beliefs(self._predictor(self.stage, len(games)), encoded)
 
     @functools.cached_property
@@ -174,13 +181,17 @@ class Agent:
         return dataclasses.replace(self._loaded[stage.folder], batch_size=1, shortest=longest)
 
     def _regions_of(self, stage: Any, games: Sequence[Game]) -> SceneRegions:
-        if not self._scenes:
-            return stage.regions([game.scene for game in games], self._source(stage), self._origin)
-        if stage.folder not in self._regions:
-            self._regions[stage.folder] = stage.regions(
-                self._scenes, self._source(stage), self._origin
-            )
-        return self._regions[stage.folder]
+        if stage.folder in self._regions:
+            return self._regions[stage.folder]
+        scenes = self._scenes or [game.scene for game in games]
+        source = self.stage.run.reader_for(stage.run).regions(self.request.data, scenes)
+        regions = stage.regions(scenes, source, self._origin)
+        if self._scenes:
+            self._regions[stage.folder] = regions
+        return regions
+
+    def _as_its_own(self, games: Sequence[Game]) -> Any:
+        return self.stage.encode(games, self.stage.regions_of(games, self.request), self._origin)
 
     def _encoded(self, games: Sequence[Game]) -> VlpGames:
         stage = self.stage
@@ -210,7 +221,7 @@ def _parsed(games: Any, with_target: bool = False) -> list[Game]:
 
 
 def _game(record: Any, with_target: bool) -> Game:
-    scene = parse_scene(record)
+    scene = with_its_photograph(parse_scene(record), record)
     name = str(record.get("id", record.get("dialogue_id", "")))
     if with_target:  # An Oracle reads no history, whose last turn may still lack its answer.
         return Game(name, scene, parse_target(record, scene))

@@ -34,7 +34,7 @@ class OutsidePlayer:
 
     def answer(self, games: Sequence[Game], questions: Sequence[str]) -> list[str]:
         """Returns each answer as one of `ANSWERS`. Its case and a closing mark do not matter."""
-        records = [official_layout(game) for game in games]
+        records = list(map(_as_a_dict, games))
         known, answers = {answer.lower(): answer for answer in ANSWERS}, []
         for game, said in zip(games, self._call("answer", games, records, questions), strict=True):
             if not (answer := isinstance(said, str) and known.get(said.strip(" \n.!").lower())):
@@ -83,4 +83,11 @@ class OutsidePlayer:
 
 
 def _without_target(games: Sequence[Game]) -> list[dict[str, Any]]:
-    return [{key: record[key] for key in _SHOWN} for record in map(official_layout, games)]
+    return [{key: record[key] for key in _SHOWN} for record in map(_as_a_dict, games)]
+
+
+def _as_a_dict(game: Game) -> dict[str, Any]:
+    record = official_layout(game)
+    if game.scene.photograph:
+        record["image"]["photograph"] = game.scene.photograph
+    return record

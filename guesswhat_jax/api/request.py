@@ -9,7 +9,7 @@ from guesswhat_jax.errors import UsageError
 from input_pipeline.locations import location
 from input_pipeline.records import SPLITS
 
-_PATHS = ("games", "data", "labels", "oracle", "guesser", "answer_model")
+_PATHS = ("games", "data", "images", "labels", "oracle", "guesser", "answer_model")
 _LEAST = {"sample": 1, "batch_size": 1, "seed": 0, "max_turns": 0}
 _OF_PLAY = ("new_objects", "max_turns", "policy", "oracle", "guesser")
 POLICY_FLAGS = ("top_p", "drafts", "confidence")  # Settings of policies that have a flag each.
@@ -39,6 +39,7 @@ class Request:
     batch_size: int | None = None
     policy_settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     guess: bool = False  # Scores an Oracle as a guesser.
+    images: Any = None  # The games' photographs, to make the run's features from.
 
     def __post_init__(self) -> None:
         for name in _PATHS:

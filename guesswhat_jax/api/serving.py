@@ -7,6 +7,7 @@ from typing import Any
 import waitress
 
 from guesswhat_jax.agents.agent import Agent
+from guesswhat_jax.api.detection import detect
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.pages.pictures import Album
@@ -16,10 +17,12 @@ from guesswhat_jax.serve.game_room import GameRoom
 from guesswhat_jax.serve.play_page import MOST_BYTES, play_page
 from guesswhat_jax.stages.stage import open_stage
 from input_pipeline.errors import InputError
+from input_pipeline.locations import cache_folder
+from input_pipeline.photographs.folder import photograph_files, with_photographs
 from input_pipeline.readers.coco import read_instances
 from input_pipeline.readers.file_kinds import file_kind
 from input_pipeline.readers.games import read_games
-from input_pipeline.records import Scene
+from input_pipeline.records import Game, Scene
 from input_pipeline.storage import files
 
 logger = logging.getLogger(__name__)
@@ -47,7 +50,9 @@ def open_server(
     if settings.get("answer_model") or (workdir / ANSWER_MODEL).exists():
         settings["policy"] = settings.get("policy") or "information_gain"
     request = Request(play=True, **settings)
-    offered = _scenes(stage.run, request, scenes, keep_crowds)
+    offered = _scenes(stage.run, request, scenes, images, keep_crowds)
+    if images and not stage.run.has_features_of(offered, request.data):
+        offered = with_photographs(offered, images)
     album = Album(images, offered)
     agent = Agent(stage, request, with_people=True).on_scenes(
         offered, scenes or workdir, one_shape=True
@@ -68,10 +73,24 @@ def open_server(
     return server
 
 
-def _scenes(run: Run, request: Request, path: Path | None, keep_crowds: bool) -> list[Scene]:
+def _scenes(
+    run: Run, request: Request, path: Path | None, images: Path | None, keep_crowds: bool
+) -> list[Scene]:
+    """Those of the file, or the run's test scenes, or if `images` has none of them its own."""
     if path and file_kind(path) != "games":
         return read_instances(path, keep_crowds=keep_crowds).playable(path)
-    games = read_games(path) if path else run.dataset(request.data).games("test")
+    if path or not images:
+        return _of_games(read_games(path) if path else run.dataset(request.data).games("test"))
+    own = _of_games(run.dataset(request.data).games("test")) if request.data or run.own_data else []
+    if photograph_files(images, [scene.image for scene in own], all_needed=False):
+        return own
+    logger.info("finding the objects in %s", images)
+    found = cache_folder() / "detected" / f"{files.digest(str(images.resolve()))[:16]}.json"
+    detect(images, found)
+    return with_photographs(read_instances(found).playable(images), images)
+
+
+def _of_games(games: list[Game]) -> list[Scene]:
     return list(dict.fromkeys(game.scene for game in games))
 
 

@@ -17,7 +17,13 @@ from guesswhat_jax.scoring.protocol import from_offered
 from input_pipeline.dataset import games_checksum
 from input_pipeline.errors import RecordError
 from input_pipeline.locations import AnyPath, location
-from input_pipeline.readers.games import MAX_TURNS, parse_game, parse_question, read_games
+from input_pipeline.readers.games import (
+    MAX_TURNS,
+    parse_game,
+    parse_question,
+    read_games,
+    with_its_photograph,
+)
 from input_pipeline.records import ANSWERS, Game, Turn
 
 _USUAL_TURNS = 10
@@ -85,6 +91,7 @@ def _listed(records: Any) -> list[Game]:
         try:
             ids = {} if "dialogue_id" in record else {"id": number}
             game = parse_game({**ids, "status": "incomplete", **record}, {})
+            game = dataclasses.replace(game, scene=with_its_photograph(game.scene, record))
         except RecordError as error:
             raise UsageError(f"game {number}: {error}") from None
         if game.id in games:

@@ -31,6 +31,8 @@ run_experiment = functools.partial(
 )
 run_inspect = _later("input_pipeline.inspection:inspect", within="")
 run_generate = _later("api.generation:generate")
+run_detect = _later("api.detection:detect")
+run_export = _later("api.export:export")
 run_extract = _later("api.extraction:extract")
 run_score = _later("api.outside_predictions:score_predictions")
 run_report = _later("api.report:write_report")

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from guesswhat_jax.plugins import import_outside
 from input_pipeline.errors import InputError
 from input_pipeline.locations import bucket_errors, cache_folder
 
-_COMPUTING = ("train", "experiment", "sweep", "eval", "extract")
+_COMPUTING = ("train", "experiment", "sweep", "eval", "detect", "extract")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     flags = vars(parse(sys.argv[1:] if arguments is None else arguments))
     reuse_freed_memory()
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # That PyTorch is not there.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Some phones do.
     logger = logging.getLogger("guesswhat_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)

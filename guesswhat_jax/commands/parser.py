@@ -9,6 +9,7 @@ from typing import Any
 from guesswhat_jax import __version__
 from guesswhat_jax.api.request import Request
 from guesswhat_jax.plugins import POLICIES
+from guesswhat_jax.settings.photographs import DETECTOR, DETECTOR_SIZE, MIN_SCORE
 from input_pipeline.locations import local, location
 from input_pipeline.records import SPLITS
 from input_pipeline.scripted.phrasing import PHRASINGS
@@ -130,6 +131,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=SPLITS, help="of the run's data (default: test)")
     add("--games", type=location, help="a games file to score instead, whole")
     add("--data", type=location, help="a prepared dataset, if not where the run left it")
+    add("--images", type=local, help="or the games' photographs, to make the run's features from")
     add("--all_statuses", action="store_true", help="also failed, incomplete and long dialogues")
     add("--guess", action="store_true", help="score an Oracle as a guesser, by Bayes' rule")
     add("--labels", type=local, help="a VQA run's TDIUC or a probe's attributes, if they moved")
@@ -198,14 +200,38 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _network(parser: argparse.ArgumentParser, default: str) -> None:
+    add = parser.add_argument
+    add(
+        "--model", type=os.path.expanduser, default=default, help="hub name or folder (%(default)s)"
+    )
+    add("--size", type=int, default=DETECTOR_SIZE, help="a detector's shorter side (%(default)s)")
+
+
+def _detect(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--images", type=local, required=True, help="the folder of photographs")
+    add("--out", type=local, required=True, help="the instances file; an unfinished one resumes")
+    add("--min_score", type=float, default=MIN_SCORE, help="of an object (default: %(default)s)")
+    _network(parser, DETECTOR)
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--workdir", type=location, required=True, help="the run folder")
+    add("--out", type=location, required=True, help="a new folder")
+    add("--evaluations", **_FILES, help="folders that `eval` wrote for it, to list on its card")
+    add("--bert", action="store_true", help="also write its encoder as a transformers BertModel")
+    _trust(parser)
+
+
 def _extract(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--scenes", **_FILES, required=True, help="games, COCO instances or detection results")
     add("--images", type=local, required=True, help="the folder of photographs")
     add("--out", type=local, required=True, help="the features' folder; an unfinished one resumes")
-    model: dict[str, Any] = {"type": os.path.expanduser, "default": "microsoft/resnet-152"}
-    add("--model", **model, help="hub name or folder (default: %(default)s)")
-    add("--crop_size", type=int, default=224, help="in pixels (default: %(default)s)")
+    _network(parser, "microsoft/resnet-152")
+    add("--crop_size", type=int, default=224, help="a ResNet's, in pixels (default: %(default)s)")
     _crowds(parser)
 
 
@@ -231,7 +257,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--workdir", type=location, required=True, help="a Questioner's run")
     add("--scenes", type=local, help="games or COCO instances (default: the run's test scenes)")
-    add("--images", type=local, help="a folder of the scenes' photographs")
+    add("--images", type=local, help="the scenes' photographs, or others to find objects in")
     add("--data", type=location, help="a prepared dataset, if not where the run left it")
     add("--out", type=local, default="human_games.jsonl", help="for the games (%(default)s)")
     add("--address", default="127.0.0.1", help="to listen on (default: %(default)s)")
@@ -250,7 +276,9 @@ _COMMANDS = {
     "inspect": ("Check a file and say what it holds.", _inspect),
     "generate": ("Write scripted games for COCO-style scenes.", _generate),
     "prepare": ("Turn games and features into a dataset to train on.", _prepare),
-    "extract": ("Compute ResNet features of photographs and their boxes.", _extract),
+    "detect": ("Find the objects in photographs, and write a COCO instances file.", _detect),
+    "extract": ("Compute a ResNet's or a detector's features of photographs.", _extract),
+    "export": ("Write a trained agent alone, to hand on.", _export),
     "score": ("Score anyone's predictions.", _score),
     "report": ("Write one HTML file of tables, plots and games.", _report),
     "serve": ("Play with the agents in a browser.", _serve),

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.api.generation import generate
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.experiments import photos
 from guesswhat_jax.runs.outputs import json_with
 from guesswhat_jax.training.hosts import on_first_host
 from input_pipeline.dataset import MANIFEST, Dataset
@@ -48,38 +49,41 @@ def experiment_dataset(config: ConfigDict, workdir: Path) -> Dataset:
 
 @on_first_host
 def _make_scripted_dataset(config: ConfigDict, workdir: Path) -> None:
-    built_in = config.source == "built_in"
-    scenes = (
-        {split: workdir / "games" / f"instances_{split}.json" for split in SPLITS}
-        if built_in
-        else _find_scenes(config.scenes)
-    )
-    recipe = {
-        "seed": config.seed,
-        "games_per_image": config.games_per_image.to_dict(),
-        "scenes": config.images.to_dict()
-        if built_in
-        else [files.checksum(path) for path in scenes.values()],
-    }
+    built_in, images = config.source == "built_in", photos.photographs_of(config)
+    scenes = {split: workdir / "games" / f"instances_{split}.json" for split in SPLITS}
+    recipe = {"seed": config.seed, "games_per_image": config.games_per_image.to_dict()}
+    if images:
+        recipe |= photos.described(config, workdir)
+    elif built_in:
+        recipe["scenes"] = config.images.to_dict()
+    else:
+        scenes = _find_scenes(config.scenes)
+        recipe["scenes"] = [files.checksum(path) for path in scenes.values()]
     if keep_crowds := config.get("keep_crowds", False):
         recipe["keep_crowds"] = True
     if _is_made(workdir, recipe):
         return
 
-    logger.info("writing scripted games")
+    if images and _features_are_stale(workdir, recipe):
+        remove_folder(workdir / "games" / photos.FEATURES)
     files.write_json(workdir / _RECIPE, recipe)
     if built_in:
         _write_built_in(config, scenes)
+    if images:
+        photos.write_splits(config, scenes)
+    logger.info("writing scripted games")
     games = {split: workdir / "games" / f"{split}.jsonl.gz" for split in SPLITS}
     for path in (*games.values(), workdir / HELD_OUT):
         path.unlink(missing_ok=True)  # Of a start that did not get as far as the dataset.
     if is_remote(workdir):
         remove_folder(workdir / "data")  # An upload that was cut short.
-    write_games = functools.partial(generate, seed=config.seed, keep_crowds=keep_crowds)
+    write_games = functools.partial(
+        generate, seed=config.seed, images=images, keep_crowds=keep_crowds
+    )
     for split in SPLITS:
         write_games(scenes[split], games[split], config.games_per_image[split], phrasings="train")
     write_games(scenes["valid"], workdir / HELD_OUT, 1, phrasings="held_out")
-    features = {}
+    features = photos.extracted_features(config, scenes) if images else {}
     if built_in:
         by_split = {split: read_instances(path).scenes for split, path in scenes.items()}
         features["detections"] = toy_detector([s for part in by_split.values() for s in part])
@@ -110,6 +114,12 @@ def _is_made(workdir: Path, recipe: dict[str, Any]) -> bool:
         if key in now and key in written and written[key] != now[key]:
             raise UsageError(f"{path} has changed: remove {workdir / 'data'} to make it again")
     return has_data
+
+
+def _features_are_stale(workdir: Path, recipe: dict[str, Any]) -> bool:
+    """A start that made no dataset may be followed by one on other photographs or settings."""
+    earlier = json_with(workdir / _RECIPE) or {}
+    return any(earlier.get(key) != recipe[key] for key in recipe.keys() - {"games_per_image"})
 
 
 def _written(workdir: Path) -> dict[str, object]:

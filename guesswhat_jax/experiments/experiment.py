@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.experiments import evaluations
 from guesswhat_jax.experiments.data import experiment_dataset
+from guesswhat_jax.experiments.photos import photographs_of
 from guesswhat_jax.experiments.stages import check_folders, controls, placed_stages, train_stages
 from guesswhat_jax.plugins import STAGES
 from guesswhat_jax.report.contents import assemble_report
@@ -70,7 +71,7 @@ def run_experiment(config: ConfigDict, workdir: Path) -> str:
             "paper_systems": systems,
             "sample_game": _sample_game(results),
         }
-        _write_results(results, record, config.paper_tables, workdir)
+        _write_results(results, record, config, workdir)
     text = describe(results, config.paper_tables, record["sample_game"])
     return f"{text}\n\nThe report is {workdir / REPORT}" if found else text
 
@@ -83,9 +84,9 @@ def _outputs(workdir: Path) -> Outputs:
     return Outputs(workdir, ".experiment.json", recognise)
 
 
-def _write_results(results: Results, record: dict, paper_tables: bool, workdir: Path) -> None:
+def _write_results(results: Results, record: dict, config: ConfigDict, workdir: Path) -> None:
     contents = {}
-    if paper_tables:
+    if config.paper_tables:
         record["paper_tables"] = {table.title: table.numbers for table in results.paper}
         record["differences_from_the_paper"] = {t.title: t.differences for t in results.paper}
         contents[TABLES] = "\n".join(t.as_markdown() for t in results.spiel_tables()).encode()
@@ -95,7 +96,7 @@ def _write_results(results: Results, record: dict, paper_tables: bool, workdir: 
     stamp = files.digest([record, list(results.stages), steps])
     if results.evaluations and anyone(not report_outputs(workdir / REPORT).are_from(stamp)):
         logger.info("writing the report")
-        assemble_report(results).write(workdir / REPORT, stamp)
+        assemble_report(results, photographs_of(config)).write(workdir / REPORT, stamp)
 
 
 def _sample_game(results: Results) -> dict[str, Any] | None:

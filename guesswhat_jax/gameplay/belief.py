@@ -40,3 +40,9 @@ def expected_information(belief: np.ndarray, answers: np.ndarray) -> np.ndarray:
         return -(probabilities * np.log(np.maximum(probabilities, 1e-30))).sum(-1)
 
     return entropy((belief[..., None] * answers).sum(-2)) - (belief * entropy(answers)).sum(-1)
+
+
+def most_information(belief: np.ndarray) -> np.ndarray:
+    """Returns the gain of a question that splits a belief [G, C] as evenly as its peak allows."""
+    peak = np.maximum(belief.max(1), 0.5)
+    return expected_information(np.stack([peak, 1 - peak], axis=1), HEARD[:2])

@@ -7,16 +7,18 @@ import dataclasses
 
 import numpy as np
 
-from guesswhat_jax.gameplay.belief import HEARD, expected_information, posterior
+from guesswhat_jax.gameplay.belief import HEARD, expected_information, most_information, posterior
 from guesswhat_jax.gameplay.decoding import Decoding
 from guesswhat_jax.gameplay.foresight import Foresight
 from guesswhat_jax.gameplay.games import Choices, View
 from guesswhat_jax.gameplay.policy import Nucleus, Policy
 from guesswhat_jax.metrics.ties import MARGIN
 from guesswhat_jax.models.config import ABSENT, NOT_APPLICABLE
-from guesswhat_jax.settings.setting import positive
+from guesswhat_jax.settings.setting import Setting, positive
 
 _GAMES_AT_ONCE = 4096
+_WEAK = 0.7  # A draft is weak if it tells less than this share of what the best question could.
+_BOLDER = 0.98  # The least top-p of a second try, since the usual questions have just failed.
 
 
 class InformationGain(Policy):
@@ -28,6 +30,8 @@ class InformationGain(Policy):
         # In nats. Of drafts that gain this nearly the most, the first is asked: so the generator's
         # likeliest question if it will do, and never one that rounding chose.
         "tolerance": positive(0.01),
+        "redrafts": Setting(2, least=0),  # More tries, in turns whose drafts are all weak.
+        "least_gain": Setting(0.0, least=0),  # In nats. It guesses if no draft tells so much.
     }
     needs_answer_model = True
     _foresight: Foresight | None = None
@@ -40,7 +44,7 @@ class InformationGain(Policy):
     def ask(self, view: View) -> Choices:
         """Returns each game's most informative draft [G, L], or [STOP] to end the game.
 
-        It stops once it believes enough in one candidate, or if every draft was asked before.
+        It stops once it believes enough in one candidate, or if it finds nothing worth asking.
         """
         belief, confidence = np.exp(self.believe(view)[:, 0]), self.options["confidence"]
         questions = np.full_like(view.questions[:, 0], ABSENT)
@@ -63,9 +67,30 @@ class InformationGain(Policy):
 
     def _best_drafts(self, view: View, belief: np.ndarray) -> Choices:
         options = self.options
-        decoding = Decoding(
+        usual = Decoding(
             "nucleus", options["top_p"], options["drafts"], may_stop=False, likeliest_first=True
         )
+        bolder = Decoding("nucleus", max(options["top_p"], _BOLDER), usual.samples, may_stop=False)
+        best, gains, ties = self._best_of(usual, view, belief)
+        little = _WEAK * most_information(belief)
+        for attempt in range(1, options["redrafts"] + 1):
+            ties = ties | (np.abs(gains - little) < MARGIN)
+            if len(weak := np.flatnonzero(gains < little)):
+                keyed = dataclasses.replace(view, keys=view.keys + np.uint32(attempt << 16))
+                other, its_gains, its_ties = self._best_of(bolder, keyed.only(weak), belief[weak])
+                better = its_gains > (enough := gains[weak] + options["tolerance"])
+                ties[weak] |= its_ties | (
+                    (its_gains > enough - MARGIN) & (its_gains < enough + MARGIN)
+                )
+                best[weak[better]], gains[weak[better]] = other[better], its_gains[better]
+        least = options["least_gain"] or -np.inf
+        best[gains <= least], best[gains <= least, 0] = ABSENT, self.stop
+        return Choices(best, ties | ((gains > least - MARGIN) & (gains < least + MARGIN)))
+
+    def _best_of(
+        self, decoding: Decoding, view: View, belief: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Each game's best new draft, its gain or else -inf, and whether rounding could choose."""
         drafts, ties = self.drafts(_without_unanswered_turns(view), decoding)
         asked = (drafts[:, :, None] == view.questions[:, None]).all(3).any(2)
         drafted = np.tril((drafts[:, :, None] == drafts[:, None]).all(3), -1).any(2)
@@ -74,12 +99,10 @@ class InformationGain(Policy):
         gains = np.full(asked.shape, -np.inf)
         gains[new] = expected_information(belief[games], foreseen @ HEARD)
 
-        good_enough = gains.max(1, keepdims=True) - options["tolerance"]
-        best = drafts[np.arange(len(drafts)), (gains >= good_enough).argmax(1)]
+        good_enough = gains.max(1, keepdims=True) - self.options["tolerance"]
+        best = np.arange(len(drafts)), (gains >= good_enough).argmax(1)
         close = (gains > good_enough - MARGIN) & (gains < good_enough + MARGIN)
-        only_repeats = np.isneginf(gains).all(1)
-        best[only_repeats], best[only_repeats, 0] = ABSENT, self.stop
-        return Choices(best, ties | close.any(1))
+        return drafts[best], gains[best], ties | close.any(1)
 
     def _foresee(self, view: View) -> Foresight:
         if not self._foresight or self._foresight.candidates is not view.candidates:

@@ -10,6 +10,7 @@ from guesswhat_jax import __version__
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.lifecycle import provenance, training_images
 from guesswhat_jax.plugins import STAGES
+from guesswhat_jax.runs import exports
 from guesswhat_jax.runs import run as runs
 from guesswhat_jax.runs.run import Run
 from guesswhat_jax.runs.seen import write_seen
@@ -40,6 +41,8 @@ def has_started(folder: Path) -> bool:
         for name in _WRITTEN:
             if (folder / name).exists():
                 raise UsageError(f"{folder} is not a run, and its {name} would be overwritten")
+    elif exports.KEY in files.read_json(folder / runs.RECORD):
+        raise UsageError(f"{folder} is an export: name it as init.run, and train in a new folder")
     elif checkpoints.latest_step(folder) is not None:
         return True
     elif (folder / "summary.json").exists() or (
@@ -72,6 +75,7 @@ def new_run(config: ConfigDict, dataset: Dataset, folder: Path) -> Stage:
         "paths_from_here": provenance.paths_from(folder, config),
         "regions": regions.name,
         "stores": sorted(regions.stores),
+        "recipes": {role: store.recipe for role, store in regions.stores.items() if store.recipe},
         "sizes": regions.sizes,
         "confidences": bool(regions.has_confidences and config.get("model.vlp_layout")),
         "vocabulary": tokenizer.fingerprint,

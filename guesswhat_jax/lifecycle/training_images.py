@@ -20,7 +20,7 @@ FILE = "training_images.json.gz"
 def overlap(stage: Stage, games: Sequence[Game], data: Path | None) -> dict[str, int] | None:
     """Counts what the run has learnt from among `games`. Returns None if that cannot be told."""
     try:
-        seen = _of_run(stage, data)
+        seen = of_run(stage, data)
     except (UsageError, InputError):
         return None
     index, images = ImageIndex(seen), dict.fromkeys(game.scene.image for game in games)
@@ -47,12 +47,14 @@ def given(stage: Stage, dataset: Dataset) -> Seen:
         with contextlib.suppress(UsageError, InputError):  # An older run whose data is gone.
             origin = open_stage(location(start))
             if origin.run.is_known_as(stage.run.record["inputs"]["init.run"]):
-                return joined([own, _of_run(origin, None)])
+                return joined([own, of_run(origin, None)])
     return own
 
 
-def _of_run(stage: Stage, data: Path | None) -> Seen:
-    """Runs of format 1 lack the file, so theirs is worked out again from their data."""
+def of_run(stage: Stage, data: Path | None) -> Seen:
+    """Returns all that it has learnt from. In format 1, that is worked out again from its data."""
     path = stage.folder / FILE
+    if stage.run.exported:
+        return read_seen(path)
     listed = read_seen(path) if path.exists() else given(stage, stage.run.own_dataset(data))
     return joined([listed, *stage.played_on(data)])

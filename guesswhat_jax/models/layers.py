@@ -169,8 +169,9 @@ class Attention(nnx.Module):
         visible: jax.Array,  # [B, K, T] or [B, 1, T] bool
         dropout: Dropout,
         marks: Marks | None = None,
+        places: jax.Array | None = None,  # Added to the states only to make their queries.
     ) -> jax.Array:
-        queries = self._split_heads(self.query(states))
+        queries = self._split_heads(self.query(states if places is None else states + places))
         queries *= queries.shape[-1] ** -0.5
         if marks is None:
             mixed = _attend(queries, context, visible, dropout)
@@ -229,8 +230,9 @@ class TransformerLayer(Attention):
         visible: jax.Array,
         dropout: Dropout,
         marks: Marks | None = None,
+        places: jax.Array | None = None,
     ) -> jax.Array:
-        states = super().__call__(states, context, visible, dropout, marks)
+        states = super().__call__(states, context, visible, dropout, marks, places)
         return self.mlp_norm(states + dropout(self.mlp_output(gelu(self.mlp_hidden(states)))))
 
 

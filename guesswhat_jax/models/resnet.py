@@ -1,12 +1,15 @@
-"""A ResNet for extracting features. Its batch norms are folded into the convolutions."""
+"""A ResNet for features and for the detector. Its batch norms are folded into the convolutions."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+Inside = Any  # A mask [B, H, W, 1] of what is not padding, or None if there is no padding.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +32,14 @@ def _convolution(inputs: int, outputs: int, size: int, stride: int, rngs: nnx.Rn
     return nnx.Conv(inputs, outputs, (size, size), stride, padding=size // 2, rngs=rngs)
 
 
+def _convolve(convolution: nnx.Conv, x: jax.Array, inside: Inside) -> tuple[jax.Array, Inside]:
+    """Padding is zeroed before a kernel can reach it, so that it acts as the image's own edge."""
+    if inside is None:
+        return convolution(x), None
+    stride, is_wide = convolution.strides, convolution.kernel_size[0] > 1
+    return convolution(x * inside if is_wide else x), inside[:, ::stride, ::stride]
+
+
 class Block(nnx.Module):
     """A residual block, of the basic or the bottleneck kind."""
 
@@ -49,12 +60,11 @@ class Block(nnx.Module):
         reshapes = inputs != outputs or stride != 1
         self.shortcut = _convolution(inputs, outputs, 1, stride, rngs) if reshapes else None
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, inside: Inside) -> tuple[jax.Array, Inside]:
         shortcut = x if self.shortcut is None else self.shortcut(x)
-        *inner, last = self.layer
-        for convolution in inner:
-            x = jax.nn.relu(convolution(x))
-        return jax.nn.relu(last(x) + shortcut)
+        for number, convolution in enumerate(self.layer):
+            x, inside = _convolve(convolution, jax.nn.relu(x) if number else x, inside)
+        return jax.nn.relu(x + shortcut), inside
 
 
 class ResNet(nnx.Module):
@@ -74,9 +84,16 @@ class ResNet(nnx.Module):
 
     def __call__(self, pixels: jax.Array) -> jax.Array:
         """Returns the pooled features before the classifier, for RGB bytes [B, H, W, 3]."""
+        return self.feature_map(pixels, None)[0].mean((1, 2))
+
+    def feature_map(self, pixels: jax.Array, inside: Inside) -> tuple[jax.Array, Inside]:
+        """Returns the last stage's output and its mask. Padding changes nothing inside it."""
         x = (pixels / 255 - jnp.array(_IMAGENET_MEAN)) / jnp.array(_IMAGENET_STD)
-        x = nnx.max_pool(jax.nn.relu(self.stem(x)), (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x, inside = _convolve(self.stem, x, inside)
+        if inside is not None:
+            x, inside = x * inside, inside[:, ::2, ::2]
+        x = nnx.max_pool(jax.nn.relu(x), (3, 3), (2, 2), ((1, 1), (1, 1)))
         for stage in self.stages:
             for block in stage:
-                x = block(x)
-        return x.mean((1, 2))
+                x, inside = block(x, inside)
+        return x, inside

@@ -24,6 +24,7 @@ _SIZES = {
     "mlp_width": "intermediate_size",
     "layer_norm_epsilon": "layer_norm_eps",
 }
+_TABLES = {"words": "word", "positions": "position", "segments": "token_type"}
 _KIND = {"model_type": "bert", "hidden_act": "gelu", "max_position_embeddings": POSITIONS}
 
 
@@ -54,13 +55,10 @@ def load_text_encoder(name: str, config: ListenerConfig) -> hub.Loaded:
     hub.require_config(name, _KIND | sizes | {"vocab_size": config.words})
     if text.layers > (most := published_sizes(name)["layers"]):
         raise UsageError(f"model.text_layers is {text.layers}, but {name} has only {most}")
-    tensors, parts = hub.read_tensors(name, "bert."), {"embedding_norm": "embeddings.LayerNorm"}
-    for layer in range(text.layers):
-        parts |= layer_parts(f"blocks.{layer}", f"encoder.layer.{layer}.")
-    tables = {"words": "word", "positions": "position", "segments": "token_type"}
+    tensors, parts = hub.read_tensors(name, "bert."), _text_parts("blocks", text.layers)
     params = {
         f"{ours}.embedding": tensors[f"embeddings.{theirs}_embeddings.weight"]
-        for ours, theirs in tables.items()
+        for ours, theirs in _TABLES.items()
     }
     return tensors.loaded(params | convert_layers(tensors, parts)).under("encoder")
 
@@ -98,6 +96,37 @@ def convert_encoder(
         params["token_bias"] = with_new_tokens(tensors["cls.predictions.bias"])
         parts |= _GENERATOR_PARTS
     return params | convert_layers(tensors, parts)
+
+
+def as_bert(
+    params: Mapping[str, np.ndarray], sizes: Any, stack: str, words: int
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Returns the config and tensors of transformers' BertModel, from a member's `encoder.`.
+
+    `stack` names its list of layers, and only its first `words` tokens are the tokenizer's.
+    """
+    tensors = {
+        f"embeddings.{theirs}_embeddings.weight": params[f"encoder.{ours}.embedding"]
+        for ours, theirs in _TABLES.items()
+    }
+    tensors["embeddings.word_embeddings.weight"] = params["encoder.words.embedding"][:words]
+    for ours, theirs in _text_parts(stack, sizes.layers).items():
+        weight = params.get(f"encoder.{ours}.kernel", params.get(f"encoder.{ours}.scale"))
+        tensors[f"{theirs}.weight"] = np.transpose(np.asarray(weight))
+        tensors[f"{theirs}.bias"] = params[f"encoder.{ours}.bias"]
+    config = {theirs: getattr(sizes, ours) for ours, theirs in _SIZES.items()} | {
+        "architectures": ["BertModel"],
+        "vocab_size": words,
+        "type_vocab_size": len(params["encoder.segments.embedding"]),
+    }
+    return _KIND | config, tensors
+
+
+def _text_parts(stack: str, layers: int) -> dict[str, str]:
+    parts = {"embedding_norm": "embeddings.LayerNorm"}
+    for layer in range(layers):
+        parts |= layer_parts(f"{stack}.{layer}", f"encoder.layer.{layer}.")
+    return parts
 
 
 def attention_parts(ours: str, theirs: str, projections: str = "self") -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +39,10 @@ class Tensors(dict[str, np.ndarray]):
             raise UsageError(f"{self._origin} lacks the tensor {name}")
         self._read.add(name)
         return super().__getitem__(name)
+
+    def renamed(self, new_name: Callable[[str], str]) -> "Tensors":
+        """Returns the same tensors under other names."""
+        return Tensors(self._origin, {new_name(name): each for name, each in self.items()})
 
     def loaded(self, params: dict[str, np.ndarray]) -> Loaded:
         """Returns the converted `params`, with the names of the tensors that were never read."""

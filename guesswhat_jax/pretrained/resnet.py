@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,22 @@ _BATCH_NORM_EPSILON = 1e-5
 
 
 def load_resnet(name: str) -> tuple[ResNetConfig, dict[str, np.ndarray]]:
-    """Returns a checkpoint's config and parameters, with batch norms folded into convolutions.
+    """Returns a checkpoint's config and parameters. It must be a transformers ResNet."""
+    return resnet_config(hub.read_config(name), name), folded(hub.read_tensors(name, "resnet."))
 
-    It refuses anything but a transformers ResNet with ReLU activations.
-    """
-    published = hub.read_config(name)
+
+def resnet_config(published: Mapping[str, Any], name: str) -> ResNetConfig:
+    """Returns the sizes in a published config, and refuses any but a ResNet's with ReLUs."""
     if (published.get("model_type"), published.get("hidden_act")) != ("resnet", "relu"):
         raise UsageError(f"{name} is not a transformers ResNet")
     keys = {field.name for field in dataclasses.fields(ResNetConfig)} & published.keys()
     sizes: dict[str, Any] = {key: tuple(published[key]) for key in ("hidden_sizes", "depths")}
-    config = ResNetConfig(**{key: published[key] for key in keys} | sizes)
+    return ResNetConfig(**{key: published[key] for key in keys} | sizes)
 
-    tensors, params = hub.read_tensors(name, "resnet."), {}
+
+def folded(tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Returns our parameters, with each batch norm folded into its convolution."""
+    params = {}
     for theirs in (
         key.removesuffix(".convolution.weight") for key in tensors if "convolution" in key
     ):
@@ -38,4 +43,4 @@ def load_resnet(name: str) -> tuple[ResNetConfig, dict[str, np.ndarray]]:
         ours = re.sub(r"^encoder\.|layers\.", "", theirs).replace("embedder.embedder", "stem")
         params[f"{ours}.kernel"] = (kernel * scale).astype(np.float32)
         params[f"{ours}.bias"] = (shift - mean * scale).astype(np.float32)
-    return config, params
+    return params

@@ -5,6 +5,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.runs.exports import WEIGHTS
 from guesswhat_jax.runs.run import ANSWER_MODEL, CONFIG, ORACLE, RECORD, TOKENIZER, Run
 from guesswhat_jax.training import checkpoints
 from input_pipeline import locations
@@ -37,8 +38,7 @@ def copy(run: Run, is_new: bool) -> None:
             locations.remove_folder(place)
         if source:
             with files.replacing(place) as partial:
-                for group in Run.open(source).groups:
-                    best = group / checkpoints.BEST / str(checkpoints.best_step(group))
+                for best in Run.open(source).weight_files:
                     locations.copy(best, partial.joinpath(*best.parts[len(source.parts) :]))
                 for name in _FILES:
                     locations.copy(source / name, partial / name)
@@ -60,7 +60,7 @@ def _is_only_a_copy(place: Path) -> bool:
     """Whole, or cut short. A run that was trained there has a log and its latest checkpoints."""
     if not place.is_dir() or (place / checkpoints.LATEST).exists():
         return False
-    return {path.name for path in place.iterdir()} <= {*_FILES, "checkpoints", "groups"}
+    return {path.name for path in place.iterdir()} <= {*_FILES, WEIGHTS, "checkpoints", "groups"}
 
 
 def _same_agent(source: Path, place: Path) -> bool:

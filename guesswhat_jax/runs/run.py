@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,16 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.runs import exports
 from guesswhat_jax.runs.outputs import json_with
 from guesswhat_jax.tasks.task import Architecture, Params, parameter_shapes
 from guesswhat_jax.training import checkpoints
 from guesswhat_jax.training.mesh import Devices
+from guesswhat_jax.vision.new_features import stores_for
 from input_pipeline.dataset import MANIFEST, Dataset
 from input_pipeline.features.regions import ANNOTATED_BOXES, RegionSource
 from input_pipeline.locations import location, resolved
+from input_pipeline.records import Scene
 from input_pipeline.storage import files
 from input_pipeline.text.wordpiece import WordPiece
 from input_pipeline.text.words import Words
@@ -56,6 +60,7 @@ class Run:
             raise UsageError(
                 f"{folder} has format version {version}: it needs a newer guesswhat-jax"
             )
+        exports.require_readable(folder, record)
         config = ConfigDict(files.read_json(folder / CONFIG))
         kind: Any = Words if json_with(folder / TOKENIZER, "word2i") else WordPiece
         tokenizer = kind.load(folder / TOKENIZER)
@@ -79,6 +84,18 @@ class Run:
                 np.save(partial, self.label_vectors)
 
     @property
+    def exported(self) -> dict[str, Any] | None:
+        """What stands in for its checkpoints, if `guesswhat export` wrote this folder."""
+        return self.record.get(exports.KEY)
+
+    @property
+    def weight_files(self) -> list[Path]:
+        """The files or folders that hold its best parameters."""
+        if self.exported:
+            return [self.folder / exports.WEIGHTS]
+        return [group / checkpoints.BEST / str(step) for group, step in self.best_steps.items()]
+
+    @property
     def reads_confidences(self) -> bool:
         """Whether it reads a detector's confidences, and not a region's best class probability."""
         return self.record.get("confidences", False)
@@ -96,11 +113,15 @@ class Run:
     @functools.cached_property
     def best_steps(self) -> dict[Path, int]:
         """Each group's best step. It is read once, so that a run in training stays one agent."""
+        if self.exported:
+            return dict(zip(self.groups, self.exported["best_steps"], strict=True))
         return {folder: checkpoints.best_step(folder) for folder in self.groups}
 
     @functools.cached_property
     def identity(self) -> str:
         """Tells trained agents apart by their settings and weights, wherever their folders are."""
+        if self.exported:
+            return self.exported["identity"]
         self.require_own_checkpoints(checkpoints.BEST)
         weights = [checkpoints.best_checksum(*best) for best in self.best_steps.items()]
         return f"{files.digest([self.record['id'], weights])[:12]}@{self._steps_in_words}"
@@ -131,6 +152,9 @@ class Run:
 
     def best_params(self, task: Architecture, devices: Devices) -> Params:
         """Loads each member's best parameters, which must be those of `task`'s model."""
+        if self.exported:
+            params = exports.read_weights(self.folder, self.exported, task)
+            return jax.device_put(params, devices.sharding())
         _ = self.identity  # Checks whose weights they are, and names them while they are there.
         groups = []
         for folder, seeds in self.groups.items():
@@ -167,17 +191,48 @@ class Run:
 
     def dataset(self, folder: Path | None = None) -> Dataset:
         """Opens its own data, beside it or where it was, or else the dataset in `folder`."""
-        if folder:
-            return Dataset(folder)
-        for place in self.places("data"):
-            if (place / MANIFEST).exists() and Dataset(place).fingerprint == self.record["data"]:
-                return Dataset(place)
-        raise UsageError(f"this run's data is gone from {self.config.data}: give it with --data")
+        if place := folder or self.own_data:
+            return Dataset(place)
+        cause = "was not exported with it" if self.exported else f"is gone from {self.config.data}"
+        raise UsageError(f"this run's data {cause}: give it with --data")
 
-    def regions(self, data: Path | None = None) -> RegionSource:
-        """Returns its regions. Annotated boxes need no dataset, and features its own source."""
+    def regions(self, data: Path | None = None, scenes: Sequence[Scene] = ()) -> RegionSource:
+        """Returns its regions. Annotated boxes need no dataset, and nor do `scenes` that name their
+        photographs, if it knows how its features were made."""
         if not self.record["stores"]:
             return RegionSource(self.record["labels"])
+        if not (scenes and all(scene.photograph for scene in scenes)):
+            return self._stored_regions(data)
+        if self.makes_features:
+            return RegionSource(self.record["labels"], stores_for(scenes, self.record["recipes"]))
+        if not self.has_features_of(scenes, data):
+            raise UsageError(
+                f"{self.folder} reads {self.record['regions']}, and no recipe says how to make "
+                f"those for {scenes[0].photograph}. Make them as its training features were made, "
+                "`prepare` a dataset with them, and give that as the data"
+            )
+        return self._stored_regions(data)
+
+    @property
+    def makes_features(self) -> bool:
+        """Whether it can make all that it reads of a new photograph."""
+        return self.record.get("recipes", {}).keys() >= set(self.record["stores"])
+
+    def has_features_of(self, scenes: Sequence[Scene], data: Path | None) -> bool:
+        """Tells whether a dataset is at hand that has all it reads of these scenes."""
+        if not (data or self.own_data):
+            return not self.record["stores"]
+        return all((s.find(scenes)[0] >= 0).all() for s in self.regions(data).stores.values())
+
+    def reader_for(self, other: "Run") -> "Run":
+        """Returns the run whose regions serve a companion. Its copy would not find moved data."""
+        return other if self.other_inputs(other) else self
+
+    @functools.cached_property
+    def _stored_regions(self) -> Callable[[Path | None], RegionSource]:
+        return functools.cache(self._open_stores)
+
+    def _open_stores(self, data: Path | None) -> RegionSource:
         dataset = self.dataset(data)
         found = RegionSource(self.record["labels"], dataset.regions.stores).only(
             self.record["stores"]
@@ -193,6 +248,12 @@ class Run:
                 f"and {dataset.folder} has none"
             )
         return found
+
+    @property
+    def own_data(self) -> Path | None:
+        """Where the data that it trained on is, if it is still beside it or where it was."""
+        present = (place for place in self.places("data") if (place / MANIFEST).exists())
+        return next((p for p in present if Dataset(p).fingerprint == self.record["data"]), None)
 
     @property
     def _steps_in_words(self) -> str:

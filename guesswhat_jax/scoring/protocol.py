@@ -1,5 +1,6 @@
 """Chooses the games of an evaluation, and says how they were chosen."""
 
+import dataclasses
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.runs.run import Run
 from input_pipeline.dataset import games_checksum
 from input_pipeline.image_names import distinct
+from input_pipeline.photographs.folder import with_photographs
 from input_pipeline.readers.games import read_games, select
 from input_pipeline.records import STATUSES, Game
 
@@ -32,6 +34,9 @@ def choose_games(
         offered, origin = dataset.games(split), dataset.folder
         protocol = {"split": split, "data": dataset.fingerprint}
     chosen, filtered = from_offered(offered, origin, request, most_turns)
+    if request.images:
+        scenes = with_photographs([game.scene for game in chosen], request.images)
+        chosen = [dataclasses.replace(g, scene=s) for g, s in zip(chosen, scenes, strict=True)]
     return chosen, origin, protocol | filtered
 
 

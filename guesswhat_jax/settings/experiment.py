@@ -4,7 +4,8 @@ from ml_collections import ConfigDict
 
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.settings.config import add_missing, check, flatten, own_copy
-from guesswhat_jax.settings.setting import Setting, Settings, path, positive
+from guesswhat_jax.settings.photographs import DETECTOR, DETECTOR_SIZE, MIN_SCORE
+from guesswhat_jax.settings.setting import Setting, Settings, path, positive, share
 from guesswhat_jax.settings.stage import checked_copy
 
 # The rows of the SPIEL paper's tables, each with its stages: a Questioner, a probe and a VQA model.
@@ -25,17 +26,29 @@ _COMMON = {
     **{f"paper_systems.{system}": stages for system, stages in PAPER_SYSTEMS.items()},
 }
 _GAMES, _IMAGES = {"train": 2, "valid": 1, "test": 1}, {"train": 5000, "valid": 400, "test": 600}
+_GAMES_OF_PHOTOS = {"train": 40, "valid": 5, "test": 5}
 _SCRIPTED = {f"games_per_image.{s}": positive(n) for s, n in _GAMES.items()}
 _BY_SOURCE: dict[str, Settings] = {
     "data": {"data": path()},  # A prepared dataset.
     # A folder with instances_{train,valid,test}.json[.gz], and whether crowds count as objects.
     "scenes": _SCRIPTED | {"scenes": path(), "keep_crowds": False},
+    "photos": {
+        **{f"games_per_image.{s}": positive(n) for s, n in _GAMES_OF_PHOTOS.items()},
+        "images": path(),  # A folder of photographs.
+        "scenes": path(),  # One instances file of their objects. If empty, a detector finds them.
+        "keep_crowds": False,
+        "detector.model": DETECTOR,
+        "detector.size": positive(DETECTOR_SIZE),
+        "detector.min_score": share(MIN_SCORE),
+        "features.model": "microsoft/resnet-50",  # A ResNet, or a DETR.
+        "features.crop_size": positive(96),
+    },
     "built_in": _SCRIPTED | {f"images.{s}": positive(n) for s, n in _IMAGES.items()},
 }
 
 
 def experiment_config(source: str, **stages: ConfigDict) -> ConfigDict:
-    """Returns an experiment whose games come from `source`: "data", "scenes" or "built_in".
+    """Returns an experiment whose games come from `source`: data, scenes, photos or built_in.
 
     Stages run in the order given. A setting that names a run, such as `init.run`, may name an
     earlier stage. A stage that lacks a required input, such as VQA's questions, is skipped.

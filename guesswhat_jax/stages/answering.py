@@ -1,5 +1,6 @@
 """What all Oracles share: they answer about any candidate, and so they can also guess."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -133,13 +134,13 @@ class InWords:
     ) -> None:
         """`data` is the dataset with the Oracle's features, if that has moved."""
         self._oracle, self._model, self._asker = oracle, model, asker.tokenizer
-        # A Questioner finds its data when they have moved together, and its copies do not.
-        self._source = (oracle.run if asker.other_inputs(oracle.run) else asker).regions(data)
+        self._source = functools.partial(asker.reader_for(oracle.run).regions, data)
         self._regions: Any = None
 
     def __call__(self, candidates: Any, scenes: np.ndarray, questions: np.ndarray) -> np.ndarray:
         if not self._regions or self._regions.scenes is not candidates.scenes:
-            self._regions = self._oracle.regions(candidates.scenes, self._source, candidates.path)
+            source = self._source(candidates.scenes)
+            self._regions = self._oracle.regions(candidates.scenes, source, candidates.path)
         distinct, places = np.unique(questions, axis=0, return_inverse=True)
         asked = [parse_question({"question": self._asker.decode(each)}) for each in distinct]
         tokens = self._oracle.tokens(asked)[places]

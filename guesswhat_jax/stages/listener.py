@@ -13,7 +13,7 @@ from guesswhat_jax.batches.training_data import Scores, TrainingData
 from guesswhat_jax.batches.vocabulary import new_wordpiece
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.listener import ListenerConfig
-from guesswhat_jax.pretrained.bert import load_text_encoder, published_sizes
+from guesswhat_jax.pretrained.bert import as_bert, load_text_encoder, published_sizes
 from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.runs.seen import Seen, targets_of
 from guesswhat_jax.scoring.protocol import sample
@@ -49,11 +49,11 @@ class ListenerStage(AnsweringStage):
         "init.bert": Setting(_MINI_LM, Role.WEIGHTS),  # A hub name or folder. Empty: from scratch.
         # A folder with {train,valid}.jsonl[.gz]. With it, they select the checkpoint too.
         "human_games": path(patterns=("train.jsonl*", "valid.jsonl*")),
-        "lessons": positive(400_000),
+        "lessons": positive(300_000),
         "train.human_share": share(0.35),  # Of the steps.
         "train.encoder_rate": positive(0.1),  # The text encoder's share of the learning rate.
         "train.select_on": one_of("loss", "accuracy"),
-        "model.text_layers": positive(3),  # The first so many of the checkpoint's.
+        "model.text_layers": positive(2),  # The first so many of the checkpoint's.
         **{
             f"model.{key}": positive(type(_ITS_SIZES[of]))
             for key, of in _FROM_THE_CHECKPOINT.items()
@@ -119,6 +119,9 @@ class ListenerStage(AnsweringStage):
     def pretrained(self) -> Loaded:
         name = self.config.init.bert
         return load_text_encoder(name, self.task.config) if name else Loaded({})
+
+    def as_bert(self, params: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return as_bert(params, self.task.config.text, "blocks", self.run.tokenizer.size)
 
     def inherited(self, origin: Any) -> dict[str, np.ndarray]:
         return {name: np.asarray(members)[0] for name, members in origin.predictor().params.items()}

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ from guesswhat_jax.tasks.questioner import QuestionerTask
 from guesswhat_jax.training.inference import Predictor
 from input_pipeline.dataset import Dataset
 from input_pipeline.feed import Examples
-from input_pipeline.readers.games import official_layout, parse_game
+from input_pipeline.readers.games import official_layout, parse_turns
 from input_pipeline.records import Game
 
 _EVALUATIONS = ("test", "held_out_phrasings", "files", "new_games", "new_objects", "short_games",
@@ -224,7 +225,7 @@ class QuestionerStage(VlpStage):
         if guesser and not guesser.guesses:
             raise UsageError(f"{guesser.folder} cannot guess: --guesser takes a run that can")
         chosen, origin, protocol = choose_games(self.run, request)
-        games = self.encode(chosen, self.run.regions(request.data), origin)
+        games = self.encode(chosen, self.regions_of(chosen, request), origin)
 
         def predictor(stage: Stage) -> Predictor:
             return stage.predictor(request.batch_size).for_at_most(len(chosen))
@@ -235,8 +236,8 @@ class QuestionerStage(VlpStage):
         played = play(policy, games.view(request.seed), answerer, max_turns)
         spoken, beliefs = games.in_words(played), played.log_probabilities
         if guesser:  # It may have another vocabulary, so it reads the text as it would a file.
-            as_read = [parse_game(official_layout(game), {}) for game in spoken]
-            encoded = guesser.encode(as_read, guesser.run.regions(request.data), origin)
+            as_read = [replace(game, turns=parse_turns(official_layout(game))) for game in spoken]
+            encoded = guesser.encode(as_read, guesser.regions_of(chosen, request), origin)
             beliefs = guesser.beliefs(predictor(guesser), encoded)
             rules["guesser"] = guesser.run.identity
         scored = score_played(chosen, spoken, beliefs, self.run.record["labels"], played.tied)

@@ -154,7 +154,7 @@ class GuidedSelfPlay(SelfPlay):
 
     def _policy(self, questioner: Predictor) -> Policy:
         spiel = self._stage.config.spiel
-        options = {key: spiel[key] for key in ("top_p", "drafts", "tolerance", "confidence")}
+        options = {key: spiel[key] for key in InformationGain.settings if key in spiel}
         return InformationGain(questioner, self._answer_model, **options)
 
     @functools.cached_property

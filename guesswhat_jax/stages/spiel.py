@@ -43,6 +43,7 @@ class SpielStage(QuestionerStage):
         "spiel.drafts": InformationGain.settings["drafts"],
         "spiel.confidence": positive(0.9, most=1),
         "spiel.tolerance": positive(0.05),
+        "spiel.least_gain": Setting(0.05, least=0),
         "spiel.extra_scenes": Setting((), Role.DATA),  # More COCO instances files to play on.
         "spiel.tdiuc": path(patterns=FILE_PATTERNS),  # To play on its images, without questions.
         # In an experiment with `control` set: the name of the stage that `control` describes.

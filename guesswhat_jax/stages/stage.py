@@ -174,6 +174,10 @@ class Stage:
         members = origin.predictor().params
         return {name: np.asarray(p)[0] for name, p in members.items() if name.startswith(prefix)}
 
+    def as_bert(self, params: Params) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Returns one member's encoder as the config and tensors of transformers' BertModel."""
+        raise UsageError(f"the {self.config.task} in {self.folder} has no BERT to write")
+
     @staticmethod
     def states(model: Any, batch: Any, length: int) -> jax.Array:
         """Returns [B, 1 + C, D]: the state of each dialogue, and then those of its candidates."""
@@ -299,10 +303,14 @@ class Stage:
     def evaluate(self, request: Request) -> Scored:
         """Scores the best checkpoint on the games that `request` names."""
         games, origin, protocol = choose_games(self.run, request, self.most_turns)
-        encoded = self.encode(games, self.run.regions(request.data), origin)
+        encoded = self.encode(games, self.regions_of(games, request), origin)
         scored = self.score_as_asked(request, self.predictor(request.batch_size), encoded)
         protocol |= {"max_turns": None, "decoding": None, "oracle": None, **scored.protocol}
         return scored._replace(protocol=protocol | {"text": encoded.text_counts()}, games=games)
+
+    def regions_of(self, games: Sequence[Game], request: Request) -> RegionSource:
+        """Returns the source of what it sees in the games of an evaluation."""
+        return self.run.regions(request.data, [game.scene for game in games])
 
     def score_as_asked(self, request: Request, predictor: Predictor, games: Any) -> Scored:
         """Returns `score`, unless the request can ask it for another task than its own."""
@@ -331,7 +339,7 @@ class Stage:
     def starting_weights(self) -> str:
         """Those that the first of the runs that led to this one started from."""
         init = self.config.init
-        if init.run:
+        if init.run or self.run.exported:
             return self.run.record.get("starting_weights", f"those of {Path(init.run).name}")
         return Path(next(filter(None, init.values()), "random weights")).name
 

@@ -13,7 +13,7 @@ from guesswhat_jax.batches.vocabulary import new_wordpiece
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.models.config import ModelConfig, Tokens
 from guesswhat_jax.models.vlp.layout import POSITIONS, TEXT_OFFSET
-from guesswhat_jax.pretrained.bert import load_bert, published_sizes
+from guesswhat_jax.pretrained.bert import as_bert, load_bert, published_sizes
 from guesswhat_jax.pretrained.hub import Loaded
 from guesswhat_jax.pretrained.vlp import load_vlp
 from guesswhat_jax.settings.config import fields_of
@@ -124,6 +124,9 @@ class VlpStage(Stage):
         if init.vlp:
             return load_vlp(Path(init.vlp), self.model, pieces)
         return load_bert(init.bert, self.model, pieces) if init.bert else Loaded({})
+
+    def as_bert(self, params: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return as_bert(params, self.model, "layers", self.run.tokenizer.size)
 
     def inherited(self, origin: Stage) -> dict[str, np.ndarray]:
         """Words that `adapt` has added start at random."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from input_pipeline.errors import InputError, some_of
 from input_pipeline.features import buffers, store_index
+from input_pipeline.features.formats.source import ImageRegions
 from input_pipeline.image_names import ImageName, is_same
 from input_pipeline.ragged import Ragged
 from input_pipeline.records import Candidate, Scene
@@ -39,6 +40,7 @@ class FeatureStore:
         self.feature_size: int = entry["feature_size"]
         self.classes: int = entry["classes"]
         self.only_successful_games: bool = entry.get("only_successful_games", False)
+        self.recipe: dict[str, Any] | None = entry.get("recipe")
         index = files.read_json(folder / INDEX)
         if "images" in index:
             names = list(map(store_index.stored_name, index["images"]))
@@ -176,6 +178,24 @@ class FeatureStore:
             )
             found.append(dataclasses.replace(scene, width=1.0, height=1.0, objects=objects))
         return found
+
+
+class StoreInMemory(FeatureStore):
+    """The regions of a few scenes, which were made for them and so are never looked up by name."""
+
+    def __init__(self, source: str, regions: Mapping[Scene, ImageRegions]) -> None:
+        self._places = {scene: place for place, scene in enumerate(regions)}
+        self.regions = Ragged(np.array([len(each.boxes) for each in regions.values()]))
+        self.arrays = {
+            name: np.concatenate([getattr(each, name) for each in regions.values()]).astype(dtype)
+            for name, dtype in DTYPES.items()
+            if name != "confidences"
+        }
+        self.source, self.feature_size = source, self.arrays["features"].shape[1]
+        self.classes = self.arrays["class_scores"].shape[1]
+
+    def rows(self, scenes: Sequence[Scene], path: Path | str) -> np.ndarray:
+        return np.array([self._places[scene] for scene in scenes], int)
 
 
 def intersection_over_union(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -60,6 +60,7 @@ def write_store(
         "checksum": files.digest([list(zip(keys, counts, strict=True)), content.hexdigest()]),
         "files": source.checksums,
         "only_successful_games": source.only_successful_games,
+        "recipe": source.recipe,
     }
 
 

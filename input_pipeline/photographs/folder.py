@@ -1,10 +1,26 @@
 """Finds the files of images in a folder of photographs."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipeline.errors import InputError, some_of
 from input_pipeline.image_names import SUFFIXES, ImageIndex, ImageName, by_path
+from input_pipeline.records import Scene
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Returns all its files in order, with those of the folders that it links to."""
+    if not folder.is_dir():
+        raise InputError(folder, "not a folder of photographs")
+    inner = [path for path in folder.iterdir() if path.is_symlink() and path.is_dir()]
+    return sorted({p for top in (folder, *inner) for p in top.rglob("*") if not p.is_dir()})
+
+
+def with_photographs(scenes: Sequence[Scene], folder: Path) -> list[Scene]:
+    """Returns the scenes, each with the path of its photograph under `folder`."""
+    paths = photograph_files(folder, [scene.image for scene in scenes])
+    return [dataclasses.replace(scene, photograph=str(paths[scene.image])) for scene in scenes]
 
 
 def photograph_files(
@@ -14,12 +30,7 @@ def photograph_files(
 
     It looks only among the files under `folder`, whatever path an annotation names.
     """
-    if not folder.is_dir():
-        raise InputError(folder, "not a folder of photographs")
-    inner = [path for path in folder.iterdir() if path.is_symlink() and path.is_dir()]
-    paths = sorted(
-        {p for top in (folder, *inner) for p in top.rglob("*") if p.suffix.lower() in SUFFIXES}
-    )
+    paths = [path for path in files_under(folder) if path.suffix.lower() in SUFFIXES]
     index = ImageIndex(by_path(path.relative_to(folder).as_posix()) for path in paths)
     places, doubts = index.match(names)
     found = {

@@ -26,7 +26,7 @@ def open_photograph(
         with Image.open(path) as stored:
             stored.load()
             # Annotation tools differ on whether to turn a photograph as its EXIF tag says.
-            upright, as_stored = ImageOps.exif_transpose(stored), stored.copy()
+            upright = ImageOps.exif_transpose(stored)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(path, f"not a readable photograph: {error}") from None
     if not annotated_size or same_shape(upright.size, annotated_size):
@@ -40,7 +40,7 @@ def open_photograph(
             f"it was annotated as {sizes[1]}, but its boxes fit only once it is turned as its EXIF "
             "tag says: swap width and height for every turned photograph in the annotations",
         )
-    return _to_rgb(as_stored)
+    return _to_rgb(stored)
 
 
 def region(image: Image.Image, corners: Sequence[float]) -> Image.Image:
@@ -70,4 +70,4 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")

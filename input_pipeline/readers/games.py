@@ -1,5 +1,6 @@
 """GuessWhat?! game files: reads the three layouts in circulation and writes the original one."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -116,6 +117,12 @@ def parse_scene(record: Any) -> Scene:
         file_name=fields.optional_text(image, "file_name"),
         open_images_id=fields.optional_text(image, "open_images_id"),
     )
+
+
+def with_its_photograph(scene: Scene, record: Any) -> Scene:
+    """Returns the scene with the path that a game from Python names. Files may name none."""
+    path = fields.optional_text(fields.field(record, "image", "picture"), "photograph")
+    return dataclasses.replace(scene, photograph=path) if path else scene
 
 
 def official_layout(game: Game) -> dict[str, Any]:

@@ -89,6 +89,15 @@ class WordPiece:
         """Writes the whole tokenizer as one JSON file."""
         files.write_lines(path, [self._tokenizer.to_str()])
 
+    def save_for_transformers(self, folder: Path) -> None:
+        """Writes the files from which `AutoTokenizer` loads it."""
+        from transformers import PreTrainedTokenizerFast
+
+        specials = {f"{name}_token": token for name, token in SPECIAL_TOKENS.items()}
+        PreTrainedTokenizerFast(tokenizer_object=self._tokenizer, **specials).save_pretrained(
+            folder
+        )
+
     def encode(self, questions: Sequence[str], width: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns padded ids [Q, width], and which questions were cut to fit."""
         rows = {question: row for row, question in enumerate(dict.fromkeys(questions))}

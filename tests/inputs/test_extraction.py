@@ -12,11 +12,11 @@ from helpers import (
     write_rows,
 )
 from PIL import Image
-from safetensors.numpy import save_file
+from tiny_networks import write_resnet
 
-from guesswhat_jax.api.extraction import resnet_features
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.pretrained.resnet import load_resnet
+from guesswhat_jax.vision.network import applied
 from input_pipeline.dataset import Dataset
 from input_pipeline.features.regions import Candidates, Detections, ImageVectors
 from input_pipeline.photographs.colours import main_colour
@@ -62,24 +62,7 @@ def album(tmp_path):
             }
         ],
     )
-    rng, tensors, block = np.random.default_rng(0), {}, "encoder.stages.0.layers.0.layer"
-    for name, shape in (
-        ("embedder.embedder", (3, 7, 7)),
-        (f"{block}.0", (6, 3, 3)),
-        (f"{block}.1", (6, 3, 3)),
-    ):
-        tensors[f"{name}.convolution.weight"] = rng.normal(0, 0.1, (6, *shape))
-        tensors |= {
-            f"{name}.normalization.{part}": np.ones(6)
-            for part in ("weight", "bias", "running_mean", "running_var")
-        }
-    (tmp_path / "resnet").mkdir()
-    save_file(tensors, tmp_path / "resnet" / "model.safetensors")
-    sizes = {"embedding_size": 6, "hidden_sizes": [6], "depths": [1], "layer_type": "basic"}
-    write_rows(
-        tmp_path / "resnet" / "config.json",
-        [{"model_type": "resnet", "hidden_act": "relu"} | sizes],
-    )
+    write_resnet(tmp_path / "resnet")
     return tmp_path
 
 
@@ -120,7 +103,7 @@ def test_resnet_features_match_transformers_on_real_weights_and_photographs(tmp_
     )
     theirs = np.load(tmp_path / "theirs.npy")
     assert theirs.max() > 1
-    np.testing.assert_allclose(resnet_features(config, params, pixels), theirs, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(applied(config, params, pixels), theirs, atol=1e-4, rtol=0)
 
 
 def test_the_square_is_imagenets_resize_then_crop():
@@ -178,7 +161,7 @@ def test_each_box_gets_the_features_of_its_own_pixels(album):
     scenes, first = [dataset.games("test")[-1].scene], np.array([0])
     crops = [Image.new("RGB", (9, 9), colour) for colour in (RED, BLUE)] + [red_and_blue()]
     pixels = np.stack([central_square(crop, 32) for crop in crops])
-    red, blue, whole = resnet_features(*load_resnet(str(album / "resnet")), pixels)
+    red, blue, whole = applied(*load_resnet(str(album / "resnet")), pixels)
 
     gold = Candidates(scenes, dataset.regions, "").gather(first, 4)  # Box 4 is outside.
     np.testing.assert_allclose(gold["features"][0], [red, blue, blue, red], rtol=2e-3)
@@ -241,7 +224,7 @@ def test_exports_that_repeat_ids_and_names_keep_their_own_features(album, name, 
     pixels = np.stack([np.full((32, 32, 3), colour, np.uint8) for colour in colours.values()])
     np.testing.assert_allclose(
         ImageVectors(scenes, dataset.regions, "").gather(np.arange(3)),
-        resnet_features(*load_resnet(str(album / "resnet")), pixels),
+        applied(*load_resnet(str(album / "resnet")), pixels),
         rtol=2e-3,
     )
 

@@ -34,7 +34,7 @@ def own_model(candidates, scenes, questions):
     return found
 
 
-POLICY = InformationGain(DRAFTER.questioner, own_model, drafts=4, confidence=1.0)
+POLICY = InformationGain(DRAFTER.questioner, own_model, drafts=4, confidence=1.0, redrafts=0)
 YES, NO, NOT_APPLICABLE = range(3)
 
 
@@ -126,10 +126,25 @@ def test_the_generator_never_sees_a_turn_that_was_not_answered(monkeypatch):
 
 
 def test_it_stops_when_confident_and_only_then():
-    policy = InformationGain(DRAFTER.questioner, own_model, drafts=4, confidence=0.3)
+    policy = InformationGain(DRAFTER.questioner, own_model, drafts=4, confidence=0.3, redrafts=0)
     stopped = played(policy, turns=1).answers[:, 0] == ABSENT
     np.testing.assert_array_equal(stopped, SCENES["present"].sum(1) <= 3)
     assert 0 < stopped.sum() < GAMES
+
+
+def test_it_keeps_a_later_draft_only_if_that_tells_more_and_guesses_if_none_tells_enough():
+    prior = SCENES["present"] / SCENES["present"].sum(1, keepdims=True)
+
+    def asked(**options):
+        policy = InformationGain(DRAFTER.questioner, own_model, **POLICY.options | options)
+        questions = policy.ask(START).chosen
+        return questions, expected_information(prior, np.asarray(foreseen(questions)) @ HEARD)
+
+    (first, gains), (later, its_gains) = asked(), asked(redrafts=2)
+    changed = (first != later).any(1)
+    assert 0 < changed.sum() < GAMES and (its_gains > gains + 0.01)[changed].all()
+    least = np.sort(gains)[GAMES // 2 :][:2].mean()
+    np.testing.assert_array_equal(asked(least_gain=least)[0][:, 0] == POLICY.stop, gains < least)
 
 
 def test_it_stops_rather_than_repeat_itself():

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 def guided_config(study):
     config = open_stage(study / "spiel").config
-    config.spiel.variant = "guided"
+    config.spiel.update(variant="guided", least_gain=0.0)  # Its answer model knows next to nothing.
     return config
 
 

@@ -19,6 +19,7 @@ from input_pipeline.storage import files
 FORMAT_VERSION = 2
 DESCRIPTION = "extraction.json"
 ROLES = ("image", "candidates", "detections")
+PHOTOGRAPHS_PER_SHARD = 32
 
 
 def shard_path(folder: Path, number: int) -> Path:
@@ -26,23 +27,14 @@ def shard_path(folder: Path, number: int) -> Path:
     return folder / f"{number:06}.npz"
 
 
-def write_shard(
-    path: Path,
-    rows: Sequence[tuple[ImageName, str]],
-    boxes: np.ndarray,
-    features: np.ndarray,
-    photographs: str,
-) -> None:
-    """Writes one shard, whole or not at all, with its features in half precision.
-
-    Each of `rows` is the image and the role of one box. `photographs` is their checksum.
-    """
-    keys, roles = np.array([(json.dumps(name), role) for name, role in rows]).T
-    halves = features.astype(np.float16)
+def write_shard(path: Path, found: Sequence[tuple[str, ImageRegions]], photographs: str) -> None:
+    """Writes regions with their roles, whole or not at all. `photographs` is their checksum."""
+    rows = [(json.dumps(each.name), role) for role, each in found for _ in each.boxes]
+    arrays: dict[str, Any] = dict(zip(("keys", "roles"), np.array(rows).T, strict=True))
+    for name in ("boxes", "features", "class_scores"):
+        arrays[name] = np.concatenate([getattr(each, name) for _, each in found])
     with files.replacing(path) as partial:
-        np.savez(
-            partial, keys=keys, roles=roles, boxes=boxes, features=halves, photographs=photographs
-        )
+        np.savez(partial, photographs=photographs, **arrays)
 
 
 def made_from(path: Path) -> str | None:
@@ -75,16 +67,22 @@ def describe(folder: Path) -> dict[str, Any]:
 def open_extracted(folders: Sequence[Path], name: str | None) -> dict[str, FeatureSource]:
     """Returns the features of some extractions by role, and refuses a mix of different sources."""
     described = {folder: describe(folder) for folder in folders}
-    source = described[folders[0]]["source"]
+    source = (first := described[folders[0]])["source"]
     for folder, description in described.items():
         if description["source"] != source:
             raise InputError(
                 folder, f"from {description['source']}, but {folders[0]} is from {source}"
             )
+    classes, recipes = first.get("classes", 0), first.get("recipes", {})
     return {
-        role: FeatureSource(name or source, 0, functools.partial(_read, described, role))
+        role: FeatureSource(
+            name or source,
+            classes,
+            functools.partial(_read, described, role),
+            recipe=recipes.get(role),
+        )
         for role in ROLES
-        if any(description["boxes"][role] for description in described.values())
+        if any(description["boxes"].get(role) for description in described.values())
     }
 
 
@@ -102,7 +100,7 @@ def _read(described: Mapping[Path, dict[str, Any]], role: str) -> Iterator[Image
                     shard["boxes"][rows],
                     shard["features"][rows],
                     no_classes,
-                    no_classes,
+                    shard["class_scores"][rows] if "class_scores" in shard else no_classes,
                 )
 
 

@@ -20,7 +20,7 @@ class ImageRegions(NamedTuple):
     class_scores: np.ndarray  # [R, K], or [R, classes]
     confidences: np.ndarray | None = None  # [R, 1], if the file gives them apart from the scores.
 
-    def first(self, count: int) -> "ImageRegions":
+    def first(self, count: int | None) -> "ImageRegions":
         """Returns a copy with only the first `count` regions."""
         cut: list[Any] = [each[:count] if isinstance(each, np.ndarray) else each for each in self]
         return ImageRegions(*cut)
@@ -35,6 +35,7 @@ class FeatureSource:
     read: Callable[[], Iterator[ImageRegions]]
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)
     only_successful_games: bool = False  # Whether the images of other games may be missing.
+    recipe: dict[str, Any] | None = None  # How to make them for a new photograph, if we can.
 
     def of_images(self, names: ImageIndex) -> "FeatureSource":
         """Returns a source that reads only the images in `names`."""
@@ -49,4 +50,5 @@ class FeatureSource:
             self,
             name=f"{self.name}, first {regions} regions",
             read=lambda: (image.first(regions) for image in self.read()),
+            recipe=self.recipe and self.recipe | {"max_regions": regions},
         )

@@ -1,0 +1,1 @@
+"""Runs published networks on photographs, to find objects and to describe them."""
