@@ -182,7 +182,7 @@ class Run:
         """Returns where a file that the config names may be: beside the run, or where it was."""
         relative = self.record["paths_from_here"].get(key)
         beside = [resolved(self.folder / relative)] if relative else []
-        return [*beside, location(self.config[key])]
+        return [*beside, location(self.config[key])] if self.config[key] else []
 
     def own_dataset(self, folder: Path | None) -> Dataset:
         """Returns the data that it trained on, which may have moved to `folder`."""
