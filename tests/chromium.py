@@ -42,6 +42,13 @@ class Chromium(webdriver.Chrome):
     def wait(self):
         WebDriverWait(self, 120, 0.02).until(lambda _: self.all('body[aria-busy="false"]'))
 
+    def resize(self, width):
+        metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
+    def until(self, condition):
+        WebDriverWait(self, 60, 0.02).until(lambda _: condition())
+
     def fetched(self):
         return self.execute_script(
             "return performance.getEntriesByType('resource').map(e => e.name)"

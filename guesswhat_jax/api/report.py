@@ -21,15 +21,22 @@ Paths = AnyPath | Iterable[AnyPath]
 
 @callers_mistakes()
 def write_report(
-    runs: Paths, out: AnyPath, evaluations: Paths = (), images: AnyPath | None = None
+    runs: Paths,
+    out: AnyPath,
+    evaluations: Paths = (),
+    images: AnyPath | None = None,
+    games: Iterable[object] = (),
 ) -> dict[str, str]:
     """Writes one HTML file on some runs or experiments, and returns where it and its tables are.
 
     `evaluations` are folders that `evaluate` wrote for them, and `images` one of photographs.
+    Among `runs` may be files of the play page. The game browser has the `games` of these ids.
     """
     if not (folders := _each(runs)):
         raise UsageError("name at least one run to report on")
-    return _write(folders, location(out), _each(evaluations), local(images) if images else None)
+    wanted = [str(games)] if isinstance(games, str | int) else list(map(str, games))
+    photographs = local(images) if images else None
+    return _write(folders, location(out), _each(evaluations), photographs, wanted)
 
 
 def _each(paths: Any) -> list[Path]:
@@ -37,20 +44,24 @@ def _each(paths: Any) -> list[Path]:
     return list(map(location, paths if several else [paths]))
 
 
-def _write(runs: list[Path], out: Path, evaluations: list[Path], images: Path | None) -> dict:
+def _write(
+    runs: list[Path], out: Path, evaluations: list[Path], images: Path | None, wanted: list[str]
+) -> dict:
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise UsageError(f"--out {out} must be a file whose name ends in .html")
     if images and not images.is_dir():
         raise UsageError(f"--images {images} is not a folder")
     report_outputs(out).require_free([out.name])
-    stages = open_runs(runs)
+    people = [path for path in runs if path.exists() and not path.is_dir()]
+    stages = open_runs([path for path in runs if path not in people])
     with tempfile.TemporaryDirectory() as scratch:
         found = [
             Evaluation(name, stages[name], folder)
             for number, (name, stored) in enumerate(stored_evaluations(stages, evaluations).items())
             for folder in stored or _evaluate(stages[name], Path(scratch, str(number)))
         ]
-        assemble_report(Results(stages, found, Study.of(stages)), images).write(out)
+        results = Results(stages, found, Study.of(stages))
+        assemble_report(results, images, people, wanted).write(out)
     return {"report": str(out), "tables_and_plots": str(out.with_name(folder_beside(out)))}
 
 

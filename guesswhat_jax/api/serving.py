@@ -1,6 +1,8 @@
 """Opens the play page for a Questioner's run."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,11 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.pages.pictures import Album
 from guesswhat_jax.runs.run import ANSWER_MODEL, Run
 from guesswhat_jax.scoring.caveats import KEPT_ROUND_0
+from guesswhat_jax.serve.dealing import Dealer
 from guesswhat_jax.serve.game_room import GameRoom
 from guesswhat_jax.serve.play_page import MOST_BYTES, play_page
+from guesswhat_jax.serve.record import open_record
 from guesswhat_jax.stages.stage import open_stage
-from input_pipeline.errors import InputError
 from input_pipeline.locations import cache_folder
 from input_pipeline.photographs.folder import photograph_files, with_photographs
 from input_pipeline.readers.coco import read_instances
@@ -30,6 +33,13 @@ logger = logging.getLogger(__name__)
 _LOOPBACK = ("127.0.0.1", "localhost")
 
 
+def serve(**flags: Any) -> None:
+    """Serves until it is interrupted."""
+    with open_server(**flags) as server:
+        server.run()
+
+
+@contextlib.contextmanager
 def open_server(
     workdir: Path,
     out: Path,
@@ -38,39 +48,58 @@ def open_server(
     address: str,
     port: int,
     keep_crowds: bool = False,
+    study: int | None = None,
     **settings: Any,
-) -> Any:
-    """Returns a server that listens but does not run yet. `settings` are fields of `Request`."""
+) -> Iterator[Any]:
+    """Yields a server that listens but does not run yet. `settings` are fields of `Request`."""
     stage = open_stage(workdir)
     if not stage.asks:
         raise UsageError(f"{workdir} asks no questions: serve takes a Questioner's run")
     if not 0 <= port < 2**16:
         raise UsageError("--port must be from 0, for any, to 65535")
-    _check_record(out)
     if settings.get("answer_model") or (workdir / ANSWER_MODEL).exists():
         settings["policy"] = settings.get("policy") or "information_gain"
     request = Request(play=True, **settings)
-    offered = _scenes(stage.run, request, scenes, images, keep_crowds)
-    if images and not stage.run.has_features_of(offered, request.data):
-        offered = with_photographs(offered, images)
-    album = Album(images, offered)
-    agent = Agent(stage, request, with_people=True).on_scenes(
-        offered, scenes or workdir, one_shape=True
-    )
-    hosts = _LOOPBACK if address in _LOOPBACK else None
-    app = play_page(GameRoom(agent, offered, album, out), hosts)
+    with open_record(out) as record:
+        offered = _seen_by(
+            stage.run, _scenes(stage.run, request, scenes, images, keep_crowds), request, images
+        )
+        dealer, agent = (
+            Dealer(offered, study, request.seed),
+            Agent(stage, request, with_people=True),
+        )
+        agent = agent.on_scenes(offered, scenes or workdir, one_shape=True)
+        room = GameRoom(agent, offered, Album(images, offered), record, dealer)
+        server = _listening(room, address, port)
+        if stage.spiel_round == 0:
+            logger.warning("%s: %s", workdir.name, KEPT_ROUND_0)
+        said = "play at http://%s:%s, and find the games in %s"
+        logger.info(said, address, server.effective_port, out)
+        with contextlib.closing(room), contextlib.closing(server):
+            yield server
+
+
+def _listening(room: GameRoom, address: str, port: int) -> Any:
+    app = play_page(room, _LOOPBACK if address in _LOOPBACK else None)
     try:
-        server: Any = waitress.create_server(
+        return waitress.create_server(
             app, listen=f"{address}:{port}", ipv6=False, max_request_body_size=MOST_BYTES
         )
     except (ValueError, OSError) as error:
         raise UsageError(f"cannot listen on {address}:{port}: {error}") from None
-    if stage.spiel_round == 0:
-        logger.warning("%s: %s", workdir.name, KEPT_ROUND_0)
-    logger.info(
-        "play at http://%s:%s, and find the games in %s", address, server.effective_port, out
-    )
-    return server
+
+
+def _seen_by(run: Run, scenes: list[Scene], request: Request, images: Path | None) -> list[Scene]:
+    """The scenes with their photographs, if the run has no features of them yet."""
+    if run.has_features_of(scenes, request.data):
+        return scenes
+    if images:
+        return with_photographs(scenes, images)
+    remedy = "give their photographs with --images"
+    if not run.makes_features:
+        remedy = "give --data with them, or play with a run that was trained on boxes alone"
+    cause = f"{run.folder} reads {run.record['regions']}, and has none for some of these scenes"
+    raise UsageError(f"{cause}: {remedy}")
 
 
 def _scenes(
@@ -92,15 +121,3 @@ def _scenes(
 
 def _of_games(games: list[Game]) -> list[Scene]:
     return list(dict.fromkeys(game.scene for game in games))
-
-
-def _check_record(path: Path) -> None:
-    """Before anyone plays. Only a file that this page wrote is added to."""
-    with path.open("ab") as file:
-        empty = not file.tell()
-    if not empty:
-        line, text = next(files.read_lines(path))
-        first = files.parse_json(path, text, line)
-        ours = isinstance(first, dict) and "agents" in first
-        if not (ours and path.read_bytes().endswith(b"\n")):
-            raise InputError(path, "not games from the play page: choose another --out", line)

@@ -35,6 +35,7 @@ run_detect = _later("api.detection:detect")
 run_export = _later("api.export:export")
 run_extract = _later("api.extraction:extract")
 run_score = _later("api.outside_predictions:score_predictions")
+run_serve = _later("api.serving:serve")
 run_report = _later("api.report:write_report")
 
 
@@ -50,11 +51,6 @@ def run_configs(config: str | None, overrides: list[str]) -> Any:
         return _later("api.settings:list_configs")()
     settings = _later("api.settings:load_config")(config, overrides)
     return _later("lifecycle.planning:resolved_config")(settings)
-
-
-def run_serve(**flags: Any) -> None:
-    """Serves until it is interrupted."""
-    _later("api.serving:open_server")(**flags).run()
 
 
 def run_eval(**flags: Any) -> Any:

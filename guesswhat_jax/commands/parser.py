@@ -246,10 +246,17 @@ def _score(parser: argparse.ArgumentParser) -> None:
 
 def _report(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", type=location, nargs="+", metavar="RUN", help="run or experiment folders")
+    add(
+        "runs",
+        type=location,
+        nargs="+",
+        metavar="RUN",
+        help="runs, experiments, or files of the play page",
+    )
     add("--out", type=location, required=True, help="the HTML file")
     add("--evaluations", **_FILES, help="folders that `eval` wrote for these runs")
     add("--images", type=local, help="a folder of the scenes' photographs")
+    add("--games", nargs="+", default=[], metavar="ID", help="games that the browser must have")
     _trust(parser)
 
 
@@ -260,6 +267,8 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add("--images", type=local, help="the scenes' photographs, or others to find objects in")
     add("--data", type=location, help="a prepared dataset, if not where the run left it")
     add("--out", type=local, default="human_games.jsonl", help="for the games (%(default)s)")
+    add("--study", type=_positive, metavar="N", help="give everyone the same N games in each role")
+    add("--seed", type=int, default=Request.seed, help="of those games, and of the agent")
     add("--address", default="127.0.0.1", help="to listen on (default: %(default)s)")
     add("--port", type=int, default=8000, help="(default: %(default)s)")
     _crowds(parser)

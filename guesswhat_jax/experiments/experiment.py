@@ -12,7 +12,7 @@ from guesswhat_jax.experiments.photos import photographs_of
 from guesswhat_jax.experiments.stages import check_folders, controls, placed_stages, train_stages
 from guesswhat_jax.plugins import STAGES
 from guesswhat_jax.report.contents import assemble_report
-from guesswhat_jax.report.document import report_outputs
+from guesswhat_jax.report.document import folder_beside, report_outputs
 from guesswhat_jax.report.results import Results
 from guesswhat_jax.report.sources import RESULTS, Evaluation, Study, read_rows
 from guesswhat_jax.report.text import describe
@@ -73,7 +73,8 @@ def run_experiment(config: ConfigDict, workdir: Path) -> str:
         }
         _write_results(results, record, config, workdir)
     text = describe(results, config.paper_tables, record["sample_game"])
-    return f"{text}\n\nThe report is {workdir / REPORT}" if found else text
+    beside = f"Its tables and plots are also in {workdir / folder_beside(Path(REPORT))}"
+    return f"{text}\n\nThe report is {workdir / REPORT}\n{beside}" if found else text
 
 
 def _outputs(workdir: Path) -> Outputs:

@@ -16,7 +16,7 @@ from guesswhat_jax.errors import UsageError, callers_mistakes
 from guesswhat_jax.experiments.evaluations import EVALUATIONS, evaluate_once
 from guesswhat_jax.lifecycle.planning import resolve_without_data
 from guesswhat_jax.plugins import STAGES
-from guesswhat_jax.report.table import Table
+from guesswhat_jax.report.tables.table import Table
 from guesswhat_jax.runs.folder_lock import only_writer
 from guesswhat_jax.runs.outputs import Outputs
 from guesswhat_jax.scoring.evaluation_files import METRICS

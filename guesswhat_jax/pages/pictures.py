@@ -56,7 +56,9 @@ def drawable(game: Game) -> dict[str, Any]:
         "width": scene.width,
         "height": scene.height,
         "objects": [
-            {"label": c.category, "box": [round(x, 3) for x in c.box]} for c in scene.objects
+            {"id": c.id, "label": c.category, "box": [round(x, 3) for x in c.box]}
+            | ({"colour": c.colour} if c.colour else {})
+            for c in scene.objects
         ],
         "turns": [(turn.question, ANSWERS[turn.answer]) for turn in game.turns],
         "target": game.target,

@@ -1,6 +1,6 @@
 """Chooses the tables, plots and games that a report shows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -8,12 +8,20 @@ from guesswhat_jax.errors import UsageError
 from guesswhat_jax.pages.pictures import Album, picture_key
 from guesswhat_jax.report.document import Report, data_url
 from guesswhat_jax.report.games import browsed_games
-from guesswhat_jax.report.guesser_plots import System, guesser_plots
-from guesswhat_jax.report.plots import Plot, learning_curves, spiel_curves, validation_curves
+from guesswhat_jax.report.plots.curves import (
+    Rounds,
+    learning_curves,
+    spiel_curves,
+    validation_curves,
+)
+from guesswhat_jax.report.plots.figure import Plot
+from guesswhat_jax.report.plots.guessers import System, guesser_plots
 from guesswhat_jax.report.results import Results
 from guesswhat_jax.report.showcase import showcase
 from guesswhat_jax.report.sources import Evaluation, read_rows
-from guesswhat_jax.report.table import Table
+from guesswhat_jax.report.summary import summary
+from guesswhat_jax.report.tables.people import tables_of_people
+from guesswhat_jax.report.tables.table import Table
 from guesswhat_jax.scoring.caveats import marked
 from guesswhat_jax.stages.stage import Stage
 from guesswhat_jax.training.log import METRICS_LOG
@@ -23,25 +31,36 @@ _GAMES_PER_EVALUATION, _GAMES_IN_ALL = 150, 2400
 _PHOTOGRAPH_SIDE, _PHOTOGRAPH_BYTES = 400, 12_000_000  # Which keeps the whole under 20 MB.
 
 
-def assemble_report(results: Results, images: Path | None = None) -> Report:
-    """Returns the report on some results. `images` is a folder of the scenes' photographs."""
+def assemble_report(
+    results: Results,
+    images: Path | None = None,
+    people: Sequence[Path] = (),
+    wanted: Collection[str] = (),
+) -> Report:
+    """Returns the report on some results, and on any files of games that `people` have played.
+
+    `images` is a folder of the scenes' photographs. The browser has the games of the `wanted` ids.
+    """
     evaluations, models = results.evaluations, list(results.stages.values())
-    if not evaluations:
+    if not (evaluations or people):
         raise UsageError("these runs ask for no evaluation: name one that they serve, too")
+    sections: dict[str, Sequence[Table | Plot | str]] = {
+        "Summary": list(summary(results)) if models else [],
+        "Games with people": tables_of_people(people, results.stages) if people else [],
+    }
     browsed = [each for each in evaluations if each.played or (each.guessed and each.reads_test)]
     count = min(_GAMES_PER_EVALUATION, _GAMES_IN_ALL // max(len(browsed), 1))
-    games = {e.title: shown for e in browsed if (shown := browsed_games(e, models, count))}
-    example = showcase(evaluations, models)
-    drawn = chain([example["game"]] if example else [], *games.values())
+    games, example = browsed_games(browsed, models, count, wanted), showcase(evaluations, models)
+    drawn = chain([example["game"]] if example else [], *(each["games"] for each in games.values()))
     photographs = _photographs([game["image"] for game in drawn], browsed, images)
-    return Report(results.description, _sections(results), games, photographs, example)
+    return Report(sections | _sections(results), games, photographs, example)
 
 
 def _sections(results: Results) -> dict[str, Sequence[Table | Plot | str]]:
     scores = results.score_table(), results.gain_table(), results.dialogue_table()
     systems = [_system(each) for each in results.tests.values() if each.guessed]
     return {
-        "Results": [table for table in (*scores, results.paired_table()) if table.rows],
+        "All results": [table for table in (*scores, results.paired_table()) if table.rows],
         "The papers' tables": [
             t for t in chain(results.spiel_tables(), results.ensemble_tables()) if t.rows
         ],
@@ -62,11 +81,23 @@ def _curves(stages: Mapping[str, Stage]) -> Iterator[Plot]:
         if (stage.folder / METRICS_LOG).exists():
             logs[name] = [read_rows(group / METRICS_LOG) for group in stage.run.groups]
             if played := list(map(files.read_json, sorted(stage.folder.glob("rounds/*.json")))):
-                rounds[marked(name, stage.spiel_round)] = logs[name][0], played
+                kept = stage.spiel_round or 0
+                rounds[marked(name, kept)] = Rounds(
+                    logs[name][0], played, kept, _validated_on(stage)
+                )
     if logs:
         yield from (learning_curves(logs), validation_curves(logs))
     if rounds:
         yield spiel_curves(rounds)
+
+
+def _validated_on(stage: Stage) -> int | None:
+    """How many games each validation played, if its data is at hand to say."""
+    try:
+        games = stage.run.dataset().manifest["splits"]["valid"]["games"]
+    except UsageError:
+        return stage.config.train.validation_games
+    return min(games, stage.config.train.validation_games or games)
 
 
 def _photographs(

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from guesswhat_jax.pages import PAGES
-from guesswhat_jax.report.plots import Plot
-from guesswhat_jax.report.table import Table, file_stem, shown
+from guesswhat_jax.report.plots.figure import Plot
+from guesswhat_jax.report.tables.table import Table, file_stem
+from guesswhat_jax.report.tables.terms import readable
 from guesswhat_jax.runs.outputs import Outputs
 from guesswhat_jax.training.hosts import on_first_host
 
@@ -19,22 +20,24 @@ from guesswhat_jax.training.hosts import on_first_host
 class Report:
     """All that the page shows."""
 
-    description: str
     sections: dict[str, Sequence[Table | Plot | str]]
-    games: dict[str, list[dict[str, Any]]]  # For the browser, by evaluation.
+    games: dict[str, dict[str, Any]]  # For the browser, by evaluation.
     photographs: dict[str, str]  # Data URLs, by the key that games give.
     showcase: dict[str, Any] | None  # A game, with what other models make of it.
 
     def write(self, out: Path, stamp: str | None = None) -> None:
         """Writes the page to `out`, and its tables and plots to a folder beside it."""
         contents = {f"{folder_beside(out)}/{name}": content for name, content in self.files()}
-        contents[out.name] = self.as_html().encode()
+        contents[out.name] = self.as_html(folder_beside(out)).encode()
         on_first_host(report_outputs(out).replace)(contents, stamp)
 
-    def as_html(self) -> str:
-        """Returns the whole page, with its styles, scripts and pictures inside it."""
+    def as_html(self, folder: str) -> str:
+        """Returns the whole page, with its styles, scripts and pictures inside it.
+
+        It links to the files in `folder`.
+        """
         return PAGES.get_template("report.html").render(
-            report=self, shown=shown, data_url=data_url, file_stem=file_stem
+            report=self, folder=folder, readable=readable, data_url=data_url, file_stem=file_stem
         )
 
     def files(self) -> Iterator[tuple[str, bytes]]:
@@ -46,13 +49,20 @@ class Report:
                 yield f"{file_stem(part.title)}.csv", part.as_csv().encode()
                 yield f"{file_stem(part.title)}.tex", f"{part.as_latex()}\n".encode()
         turns = [
-            (title, game["id"], number, *turn)
-            for title, games in self.games.items()
-            for game in games
-            for number, turn in enumerate(game["turns"], start=1)
+            (title, game["id"], *turn, *_ending(game))
+            for title, browsed in self.games.items()
+            for game in browsed["games"]
+            for turn in [(n, *t) for n, t in enumerate(game["turns"], start=1)] or [(0, "", "")]
         ]
         header = "evaluation", "game", "turn", "question", "answer"
-        yield "dialogues.csv", Table("", header, turns).as_csv().encode()
+        ending = "target_id", "target", "guess_id", "guess", "outcome"
+        yield "dialogues.csv", Table("", header + ending, turns).as_csv().encode()
+
+
+def _ending(game: dict[str, Any]) -> tuple[str, ...]:
+    target, guess = (game["objects"][game[key]] for key in ("target", "guess"))
+    outcome = "success" if game["target"] == game["guess"] else "failure"
+    return target["id"], target["label"], guess["id"], guess["label"], outcome
 
 
 def report_outputs(out: Path) -> Outputs:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,17 +22,41 @@ logger = logging.getLogger(__name__)
 
 
 def browsed_games(
-    evaluation: Evaluation, runs: Sequence[Stage], count: int
-) -> list[dict[str, Any]]:
-    """Chooses the games to show. There are none if they or their guesser are not at hand."""
-    if not evaluation.games:
-        return []
-    doubts = np.array([_uncertainty(row) for row in evaluation.predictions])
-    failed = ~evaluation.hits
-    shuffled = np.random.default_rng(0).permutation(len(failed))
-    doubted, lost = np.argsort(-doubts, kind="stable"), shuffled[failed[shuffled]]
-    rows = dict.fromkeys([*doubted[: count // 3], *lost[: count // 3], *shuffled])
-    return with_beliefs(evaluation, runs, sorted(list(rows)[:count]))
+    evaluations: Sequence[Evaluation], runs: Sequence[Stage], count: int, wanted: Collection[str]
+) -> dict[str, dict[str, Any]]:
+    """Chooses the games to show, by evaluation. Those of one source show the same games.
+
+    It has the `wanted` ids too. An evaluation whose games or guesser are not at hand is left out.
+    """
+    by_source, browsed = defaultdict[object, list[Evaluation]](list), dict[str, Any]()
+    for each in filter(lambda each: each.games, evaluations):
+        by_source[each.source].append(each)
+    samples = {source: _sample(group, count) | {*wanted} for source, group in by_source.items()}
+    for each in filter(lambda each: each.games, evaluations):
+        rows = [row for row, game in enumerate(each.games) if game.id in samples[each.source]]
+        if shown := with_beliefs(each, runs, rows):
+            counts = {"count": len(each.hits), "failed": int((~each.hits).sum())}
+            browsed[each.title] = counts | {"source": [*samples].index(each.source), "games": shown}
+    for missing in set(wanted) - {game["id"] for e in browsed.values() for game in e["games"]}:
+        raise UsageError(f"no evaluation here has a game {missing} to show")
+    return browsed
+
+
+def _sample(evaluations: Sequence[Evaluation], count: int) -> set[str]:
+    """Each gives its share of the most uncertain and of the failed games. The rest are random, and
+    if possible among those that all of them have."""
+    chosen, share, rng = (
+        dict[str, None](),
+        max(count // 3 // len(evaluations), 1),
+        np.random.default_rng(0),
+    )
+    for each in evaluations:
+        doubted = np.argsort([-_uncertainty(row) for row in each.predictions], kind="stable")
+        lost = rng.permutation(np.flatnonzero(~each.hits))
+        chosen |= {each.games[row].id: None for row in (*doubted[:share], *lost[:share])}
+    having = Counter(game.id for each in evaluations for game in each.games)
+    others = sorted(rng.permutation(list(having)).tolist(), key=lambda name: -having[name])
+    return set(list(chosen | dict.fromkeys(others))[:count])
 
 
 def _uncertainty(prediction: dict[str, Any]) -> float:

@@ -7,16 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-from guesswhat_jax.metrics.intervals import paired_gain
-from guesswhat_jax.report.paper_tables import PaperTable, paper_tables
 from guesswhat_jax.report.sources import Evaluation, Study
-from guesswhat_jax.report.table import Cell, Estimate, Fine, Table
+from guesswhat_jax.report.tables.paper import PaperTable, paper_tables
+from guesswhat_jax.report.tables.table import Cell, Estimate, Fine, Table
 from guesswhat_jax.scoring.caveats import KEPT_ROUND_0, overlap_with_training
 from guesswhat_jax.stages.stage import Stage
 
 _ALL_PAIRS_UP_TO = 5  # Of more evaluations, each is compared with the first.
-_NOT_THE_PAPERS = "The paper's layout, on these runs' data and not the paper's."
-_PAIRED = "On the same games and targets, in points. The interval ignores variation by seed."
+_NOT_THE_PAPERS = "This is the paper's layout, but these runs' data is not the paper's."
+_PAIRED = (
+    "Each gain is in points, on the games and targets that both have. Its interval ignores "
+    "variation by seed."
+)
+_SCRIPTED = " The dialogues of the dataset are scripted."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,8 +34,16 @@ class Results:
     def description(self) -> str:
         """Says what data every figure is of."""
         regions = " / ".join(sorted({s.run.record["regions"] for s in self.stages.values()}))
-        scripted = "The dialogues are scripted, so no figure can be compared with the papers'. "
-        return f"{scripted * self.study.scripted}Regions: {regions}. Brackets hold 95% intervals."
+        from_files = any(
+            "games" in e.protocol and e.folder.name != "held_out_phrasings"
+            for e in self.evaluations
+        )
+        which = "Apart from those of other files, the" if from_files else "The"
+        scripted = (
+            f"{which} dialogues are scripted, so no figure can be compared with the papers'. "
+        )
+        seen = f"The agents see {regions}. Brackets hold 95% intervals."
+        return scripted * self.study.scripted + seen
 
     @functools.cached_property
     def tests(self) -> dict[str, Evaluation]:
@@ -54,9 +65,7 @@ class Results:
         informed = (e for e in self.evaluations if e.folder.name == "short_information_gain")
         wanted += [(each, (each.stage.folder, "short_greedy")) for each in informed]
         pairs = ((each, found[key]) for each, key in wanted if key in found)
-        return [
-            (a, b) for a, b in pairs if a.examples == b.examples and len(a.hits) == len(b.hits) > 0
-        ]
+        return [(a, b) for a, b in pairs if a.rows_in_common(b)[0]]
 
     @functools.cached_property
     def ensembles(self) -> dict[str, list[str]]:
@@ -81,7 +90,7 @@ class Results:
         scores = defaultdict[str, dict](dict)
         for each in self.evaluations:
             scores[each.name][each.folder.name] = each.metrics
-        gains = [(a, b, paired_gain(a.hits, b.hits)) for a, b in self.gains]
+        gains = [(a, b, a.gain_over(b)) for a, b in self.gains]
         between = [
             (a, {"stage": a.name, "over": b.name} | g) for a, b, g in gains if a.name != b.name
         ]
@@ -98,15 +107,15 @@ class Results:
         header = ("run", "evaluation", "task", "score", "chance", "baseline", "count", "perplexity",
                   "data", "fingerprint")  # fmt: skip
         notes = [
-            "Accuracy, or the probe's F1, in percent. The baseline is the commonest answer, or a "
-            "guesser told only the target's category."
+            "A score is an accuracy, or the probe's F1, in percent. The baseline is the commonest "
+            "answer, or a guesser told only the target's category."
         ]
         if any(each.stage.spiel_round == 0 for each in self.evaluations):
             notes.append(f"Where it says so, {KEPT_ROUND_0}.")
         for each in self.evaluations:
             notes += [f"In {each.title}, {said}." for said in overlap_with_training(each.protocol)]
         rows = [row for each in self.evaluations for row in _score_rows(each)]
-        return self._table("Scores", header, rows, " ".join(notes))
+        return self.table("Scores", header, rows, " ".join(notes))
 
     def gain_table(self) -> Table:
         """Returns the comparisons that the stages' configs ask for."""
@@ -117,12 +126,13 @@ class Results:
         alike = defaultdict[object, list[Evaluation]](list)
         for each in filter(lambda each: each.guessed, self.evaluations):
             turns = each.protocol["max_turns"] if each.played else None
-            alike[each.protocol["data"], turns, each.examples].append(each)
+            alike[each.source, turns].append(each)
         pairs = [
             (other, baseline)
             for group in alike.values()
             for baseline, other in combinations(group, 2)
             if len(group) <= _ALL_PAIRS_UP_TO or baseline is group[0]
+            if other.rows_in_common(baseline)[0]
         ]
         return self._paired("Paired comparisons", pairs)
 
@@ -131,14 +141,15 @@ class Results:
         rows = [_dialogue_row(each) for each in self.evaluations if each.played]
         rules = "run", "evaluation", "policy", "turn limit"
         header = *rules, "mean turns", "games with a repeat, %", "absent objects, %"
-        return self._table("Played dialogues", header, rows)
+        return self.table("Played dialogues", header, rows, "The agents wrote these themselves.")
 
     def ensemble_tables(self) -> Iterator[Table]:
         """Yields the ensembles paper's tables."""
         scores = "run", "members' mean", "their deviation", "ensemble"
         header = *scores, "kappa", "data uncertainty", "model uncertainty"
         for title, names in self.ensembles.items():
-            yield self._table(title, header, [_ensemble_row(self.tests[name]) for name in names])
+            rows = [_ensemble_row(self.tests[name]) for name in names]
+            yield self.table(title, header, rows, "Accuracies are in percent, on the test split.")
 
     def spiel_tables(self) -> Iterator[Table]:
         """Yields the SPIEL paper's tables. One that lacks its data has no rows."""
@@ -148,18 +159,24 @@ class Results:
             cells = [(system, *map(row.get, columns)) for system, row in paper.rows.items()]
             notes = [] if paper.official else [_NOT_THE_PAPERS]
             note = " ".join([*notes, "Unlike in the paper:", *paper.differences])
-            yield self._table(f"SPIEL {paper.title}", ("system", *columns), cells, note)
+            yield self.table(f"SPIEL {paper.title}", ("system", *columns), cells, note)
 
     def _paired(self, title: str, pairs: Sequence[tuple[Evaluation, Evaluation]]) -> Table:
-        rows = [
-            (a.title, b.title, Estimate.of(paired_gain(a.hits, b.hits), "gain"), len(a.hits))
-            for a, b in pairs
-        ]
-        return self._table(title, ("evaluation", "over", "gain", "games"), rows, _PAIRED)
+        rows = []
+        for one, other in pairs:
+            gain = one.gain_over(other)
+            left_out = len(one.hits) + len(other.hits) - 2 * gain["count"]
+            rows.append(
+                (one.title, other.title, Estimate.of(gain, "gain"), gain["count"], left_out)
+            )
+        table = self.table(
+            title, ("evaluation", "over", "gain", "games", "left out"), rows, _PAIRED
+        )
+        return table if any(row[-1] for row in rows) else table.without("left out")
 
-    def _table(self, title: str, header: Sequence[str], rows: Sequence, note: str = "") -> Table:
-        """Tables leave a report as files, and must still say that their data is scripted."""
-        note += " Scripted dialogues." * self.study.scripted
+    def table(self, title: str, header: Sequence[str], rows: Sequence, note: str = "") -> Table:
+        """Returns one that says if its data is scripted, since tables leave a report as files."""
+        note += _SCRIPTED * self.study.scripted
         return Table(title, header, rows, note.strip())
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.report.games import with_beliefs
 from guesswhat_jax.report.sources import Evaluation
-from guesswhat_jax.report.table import Table
+from guesswhat_jax.report.tables.table import Table
 from guesswhat_jax.runs.run import Run
 from guesswhat_jax.stages.probe import ProbeStage
 from guesswhat_jax.stages.stage import Stage
@@ -25,17 +25,21 @@ def showcase(evaluations: Sequence[Evaluation], runs: Sequence[Stage]) -> dict[s
     played = min(plays, key=lambda each: each.stage.spiel_round is None)
     probe, vqa = (_descendant(evaluations, k, played.stage.run) for k in (ProbeStage, VqaStage))
     answered = _answers_by_image(vqa) if vqa else {}
-    row, game = min(
-        enumerate(played.games),
-        key=lambda each: (each[1].scene.image.id not in answered, each[1].status != "success"),
-    )
+
+    def faults(numbered: tuple[int, Game]) -> tuple[bool, ...]:
+        scene, questions = numbered[1].scene, [turn.question for turn in numbered[1].turns]
+        is_dull = len(set(questions)) < max(len(questions), 3) or len(scene.objects) < 5
+        return scene.image.id not in answered, numbered[1].status != "success", is_dull
+
+    row, game = min(enumerate(played.games), key=faults)
     if not (shown := with_beliefs(played, runs, [row])):
         return None
     answers = answered.get(game.scene.image.id, [])[:_MOST_QUESTIONS]
     sources = ", ".join(each.label for each in (played, probe, vqa) if each)
     return {
         "game": shown[0],
-        "note": f"From {sources}. A won game is preferred, so it is no fair sample.",
+        "note": f"It is laid out like the SPIEL paper's second figure, from the runs {sources}. "
+        "A won game is preferred, so it is no fair sample.",
         "attributes": _attributes(probe.stage, game) if probe else "These need a probe's run.",
         "answers": answers and Table("", ("question", "predicted", "true"), answers),
     }

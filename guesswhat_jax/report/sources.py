@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from guesswhat_jax.errors import UsageError
+from guesswhat_jax.metrics.intervals import paired_gain
 from guesswhat_jax.runs.outputs import json_with
 from guesswhat_jax.runs.run import ANSWER_MODEL, RECORD, Run, is_run
 from guesswhat_jax.scoring import evaluation_files
@@ -45,7 +46,8 @@ class Study(NamedTuple):
         if not scripted and len({run.record["data"] for run in runs}) == 1:
             with contextlib.suppress(UsageError):
                 split = runs[0].dataset().manifest["splits"]["test"]
-        tables, systems = studies[0].get("tables", {}), studies[0].get("paper_systems")
+        first = studies[0] if studies else {}
+        tables, systems = first.get("tables", {}), first.get("paper_systems")
         return cls(scripted, tables, systems or PAPER_SYSTEMS, split)
 
 
@@ -84,9 +86,32 @@ class Evaluation:
         return np.array([row[said] == row[true] for row in self.predictions if said in row])
 
     @functools.cached_property
-    def examples(self) -> tuple[object, ...]:
-        """What each prediction is about. Evaluations that agree in this can be paired."""
-        return tuple(tuple(map(r.get, ("game_id", "target_id", "turn"))) for r in self.predictions)
+    def examples(self) -> tuple[tuple[object, ...], ...]:
+        """What each prediction is about."""
+        keys = "game_id", "target_id", "turn", "question_id"
+        return tuple(tuple(map(row.get, keys)) for row in self.predictions)
+
+    @property
+    def source(self) -> tuple[object, ...]:
+        """Where its games and targets are from. Ids mean the same only within one source."""
+        return tuple(map(self.protocol.get, ("data", "split", "targets")))
+
+    def rows_in_common(self, other: "Evaluation") -> tuple[list[int], list[int]]:
+        """Returns its rows and the other's, of the examples that both have a result for."""
+        if not (len(self.hits) and len(other.hits)):
+            return [], []
+        if self.examples == other.examples:  # A stage's own rows may not say what they are about.
+            return (rows := list(range(len(self.hits)))), rows
+        places = {example: row for row, example in enumerate(other.examples)}
+        ours = [
+            row for row, example in enumerate(self.examples) if example in places and any(example)
+        ]
+        return ours, [places[self.examples[row]] for row in ours]
+
+    def gain_over(self, other: "Evaluation") -> dict[str, Any]:
+        """Returns its paired gain on the examples that they have in common."""
+        ours, theirs = self.rows_in_common(other)
+        return paired_gain(self.hits[ours], other.hits[theirs])
 
     @property
     def protocol(self) -> dict[str, Any]:

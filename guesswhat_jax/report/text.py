@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from guesswhat_jax.report.results import Results
-from guesswhat_jax.report.table import printable
+from guesswhat_jax.report.tables.table import printable
 
 
 def describe(results: Results, with_paper_tables: bool, game: dict[str, Any] | None) -> str:

@@ -8,6 +8,7 @@ import flask
 from guesswhat_jax.errors import UsageError
 from guesswhat_jax.pages import PAGES
 from guesswhat_jax.serve.game_room import GameRoom
+from guesswhat_jax.serve.questions import StrangeWordsError
 
 MOST_BYTES = 8192
 _POLICY = (
@@ -25,9 +26,9 @@ def play_page(room: GameRoom, trusted_hosts: Sequence[str] | None) -> flask.Flas
     app = flask.Flask(__name__, static_folder=None)
     app.config.update(TRUSTED_HOSTS=trusted_hosts, MAX_CONTENT_LENGTH=MOST_BYTES)
 
-    def posted() -> object:  # Only as JSON, which another site's form cannot send.
+    def posted(*keys: str) -> list[object]:  # Only as JSON, which another site's form cannot send.
         body = flask.request.get_json()
-        return body.get("value") if isinstance(body, dict) else None
+        return [body.get(key) if isinstance(body, dict) else None for key in keys]
 
     @app.get("/")
     def page() -> str:
@@ -37,13 +38,17 @@ def play_page(room: GameRoom, trusted_hosts: Sequence[str] | None) -> flask.Flas
     def script() -> flask.Response:
         return flask.Response(PAGES.get_template("play.js").render(), mimetype="text/javascript")
 
+    @app.post("/look")
+    def look() -> dict[str, Any]:
+        return room.look(*posted("participant"))
+
     @app.post("/games")
     def start() -> dict[str, Any]:
-        return room.start(posted())
+        return room.start(*posted("participant", "value"))
 
     @app.post("/games/<game_id>/<move>")
     def move(game_id: str, move: str) -> dict[str, Any]:
-        return room.move(game_id, move, posted())
+        return room.move(game_id, move, *posted("turn", "value"))
 
     @app.get("/photographs/<int:scene>")
     def photograph(scene: int) -> flask.Response:
@@ -55,8 +60,8 @@ def play_page(room: GameRoom, trusted_hosts: Sequence[str] | None) -> flask.Flas
         return flask.Response(room.finished(), mimetype="application/x-ndjson", headers=headers)
 
     @app.errorhandler(UsageError)
-    def refuse(error: UsageError) -> tuple[dict[str, str], int]:
-        return {"error": str(error)}, 400
+    def refuse(error: UsageError) -> tuple[dict[str, Any], int]:
+        return {"error": f"{error}.", "mayInsist": isinstance(error, StrangeWordsError)}, 400
 
     @app.after_request
     def confine(response: flask.Response) -> flask.Response:

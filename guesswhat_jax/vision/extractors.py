@@ -64,7 +64,7 @@ class _Crops:
         for place, photograph in enumerate(photographs):
             image = photograph.open()
             sides = photograph.name.size or image.size
-            whole: list[Box] = [(0.0, 0.0, *sides)]
+            whole: list[Box] = [(0.0, 0.0, sides[0], sides[1])]
             by_role = whole, photograph.candidates, photograph.detections
             for role, boxes in zip(ROLES, by_role, strict=True):
                 if boxes:

@@ -16,6 +16,7 @@ from input_pipeline.records import (
     Game,
     Scene,
     Turn,
+    label,
     written_id,
 )
 from input_pipeline.storage import files
@@ -150,6 +151,7 @@ def official_layout(game: Game) -> dict[str, Any]:
                 "bbox": candidate.box,
                 "area": round(candidate.box[2] * candidate.box[3], 2),
                 "segment": [],
+                **({"attributes": {"color": candidate.colour}} if candidate.colour else {}),
             }
             for candidate in scene.objects
         ],
@@ -193,7 +195,14 @@ def _candidate(record: Any) -> Candidate:
         category=fields.text(record, "category"),
         category_id=fields.whole_number(record, "category_id"),
         box=fields.box(record),
+        colour=_colour(record.get("attributes")),
     )
+
+
+def _colour(attributes: Any) -> str:
+    """Only pages show it, so one that is no text is no fault."""
+    colour = attributes.get("color") if isinstance(attributes, dict) else ""
+    return label(colour) if colour and isinstance(colour, str) else ""
 
 
 def _turn(record: Any) -> Turn:

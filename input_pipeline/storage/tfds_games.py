@@ -5,7 +5,7 @@ Neither TFDS nor TensorFlow takes part, so a dataset is the same wherever it was
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ _SINGLE_TEXTS = ("id", "status", "image_id", "file_name", "open_images_id")
 _FEATURES: dict[str, tuple[str, list[int]]] = {  # Type and shape. -1 is any length.
     **{name: ("string", []) for name in _SINGLE_TEXTS},
     **{name: ("string", [-1]) for name in ("object_ids", "categories", "questions", "answers")},
+    "colours": ("string", [-1]),  # Only pages show them, and format 1 has none.
     "target_index": ("int64", []),
     "category_ids": ("int64", [-1]),
     "image_size": ("float64", [2]),
@@ -32,7 +33,7 @@ _GAMES_PER_SHARD = 8192  # Bounds the memory that reading and writing take.
 def write_splits(folder: Path, splits: Mapping[str, Sequence[Game]]) -> None:
     """Writes the games of each split as TFRecord shards, with the metadata that TFDS needs.
 
-    Objects' colours and games' guesses are not stored.
+    Games' guesses are not stored.
     """
     folder = folder / NAME / VERSION
     folder.mkdir(parents=True)
@@ -95,10 +96,12 @@ def _described_features() -> dict[str, Any]:
 
 def _example(game: Game) -> dict[str, list[Any]]:
     scene, objects = game.scene, game.scene.objects
+    has_colours = any(candidate.colour for candidate in objects)
     texts = game.id, game.status, scene.image_id, scene.file_name, scene.open_images_id
     return {name: [text.encode()] for name, text in zip(_SINGLE_TEXTS, texts, strict=True)} | {
         "object_ids": [candidate.id.encode() for candidate in objects],
         "categories": [candidate.category.encode() for candidate in objects],
+        "colours": [candidate.colour.encode() for candidate in objects if has_colours],
         "questions": [turn.question.encode() for turn in game.turns],
         "answers": [ANSWERS[turn.answer].encode() for turn in game.turns],
         "target_index": [game.target],
@@ -116,9 +119,8 @@ def _game(example: Mapping[str, Sequence[Any]], scenes: dict[Scene, Scene]) -> G
 
     game_id, status, image_id, file_name, open_images_id = chain(*map(texts, _SINGLE_TEXTS))
     boxes = _BOX.iter_unpack(example["boxes"][0])
-    objects = map(
-        Candidate, texts("object_ids"), texts("categories"), example["category_ids"], boxes
-    )
+    columns = texts("object_ids"), texts("categories"), example["category_ids"], boxes
+    objects = map(Candidate, *columns, texts("colours") if example.get("colours") else repeat(""))
     width, height = _SIZE.unpack(example["image_size"][0])
     scene = Scene(image_id, width, height, tuple(objects), file_name, open_images_id)
     turns = tuple(map(Turn, texts("questions"), map(ANSWERS.index, texts("answers"))))

@@ -114,6 +114,16 @@ class WordPiece:
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids
         return ids or [self.special_ids["unk"]]
 
+    def strange_words(self, text: str) -> list[str]:
+        """Returns the words that it lacks, or can only spell out in pieces of under two letters."""
+        spelt = {word: self.pieces(word) for word in _word_counts(self._tokenizer, [text])}
+        return [
+            word
+            for word, pieces in spelt.items()
+            if word.isalpha()
+            and (self.special_ids["unk"] in pieces or len(pieces) > max(len(word) / 2, 1))
+        ]
+
     def dialogue(self, turns: Sequence[Turn], limit: int) -> list[int]:
         """Returns the ids of a dialogue as one text between [CLS] and [SEP], as LXMERT reads it.
 

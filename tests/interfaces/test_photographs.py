@@ -5,19 +5,24 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import command_error, read_rows, run_command
+from helpers import command_error, instances, read_rows, run_command, write_rows
+from serving import call, move, serving, start
 from tiny_networks import photograph, write_detr, write_photographs, write_resnet
-from werkzeug.test import Client
 
 import guesswhat_jax
 from benchmarks.shrunken import TINY_EXPERIMENT
-from guesswhat_jax.api import serving
 from guesswhat_jax.api.detection import detect
 from input_pipeline.dataset import Dataset
 from input_pipeline.readers.games import official_layout
 from input_pipeline.records import SPLITS
 
 TWO = [{"category": "cup", "bbox": [5, 5, 40, 30]}, {"category": "dog", "bbox": [60, 40, 50, 45]}]
+_SMALL_BOXES_UNDER_LABELS = """
+    const places = (css) => [...document.querySelectorAll(css)].map((part) => part.getBBox());
+    const meet = (a, b) => overlap(...[a, b].map((r) => [r.x, r.y, r.width, r.height])) > 0.1;
+    const small = places(".box").filter((a) => a.width < 5);
+    return small.filter((a) => places(".label rect").some((b) => meet(a, b))).length
+"""
 
 
 def experiment(home, features="resnet"):
@@ -102,16 +107,53 @@ def test_the_play_page_finds_the_objects_of_other_photographs(home, tmp_path, mo
     (tmp_path / "new").mkdir()
     photograph(60).save(tmp_path / "new" / "party.png")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(serving, "detect", lambda *given: detect(*given, str(home / "detr"), 96, 0))
-    run, record = home / "study" / "questioner", tmp_path / "games"
+    tiny = functools.partial(detect, model=str(home / "detr"), size=96, min_score=0)
+    monkeypatch.setattr("guesswhat_jax.api.serving.detect", tiny)
     tested = {game.scene.file_name for game in Dataset(home / "study" / "data").games("test")}
     for images, expected in ((tmp_path / "new", {"party.png"}), (home / "photos", tested)):
-        server = serving.open_server(run, record, None, images, "localhost", 0)
-        server.close()
-        post = functools.partial(Client(server.application).post, environ_base={"REMOTE_ADDR": ""})
-        game = post("/games", json={"value": "oracle"}).json
-        assert game["image"].partition(",")[0] in expected and game["photograph"]
-        assert post(f"/games/{game['id']}/target", json={"value": 0}).json["belief"]
+        with serving(home / "study" / "questioner", tmp_path / "games", "--images", images) as page:
+            game = start(page, "oracle")
+            assert game["image"].partition(",")[0] in expected
+            assert call(page + game["photograph"]).startswith(b"\xff\xd8")
+            assert move(page, game, "target", 0)["belief"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [1280, 390])
+def test_on_a_photograph_every_object_can_be_chosen_by_its_label_and_from_the_list(
+    home, tmp_path, browser, width
+):
+    boxes = [[0, 0, 120, 90], *[[50, 40, 30, 30]] * 2, *([55 + 3 * n, 45, 2, 2] for n in range(5))]
+    document = instances([(999, "holiday 1.png")], boxes, ["cup"])
+    document["images"][0] |= {"width": 120, "height": 90}
+    flags = (
+        "--scenes",
+        write_rows(tmp_path / "crowded.json", [document]),
+        "--images",
+        home / "photos",
+    )
+    with serving(home / "study" / "questioner", tmp_path / "games", *flags) as page:
+        browser.resize(width)
+        browser.get(page)
+        browser.wait()
+        browser.move("#be-questioner")
+        assert browser.one("image").get_attribute("href") == "photographs/0"
+        for number in range(len(boxes)):
+            for chooser in (
+                f'.label[data-object="{number}"]',
+                f"#objects :nth-child({number + 1})",
+            ):
+                browser.one(chooser).click()  # Which fails if anything else lies on top.
+                assert browser.one("#confirm").text == f"Guess {number + 1} cup"
+        hidden = browser.execute_script(_SMALL_BOXES_UNDER_LABELS)
+        browser.move("#confirm")
+        assert "result" in browser.one(".scene > :last-child").get_attribute("class")
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+        browser.resize(1200)
+    assert (
+        hidden == 0
+        and read_rows(tmp_path / "games")[0]["guess_object_id"] == document["annotations"][-1]["id"]
+    )
 
 
 @pytest.mark.slow

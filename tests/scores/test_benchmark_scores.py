@@ -7,8 +7,8 @@ from sklearn.metrics import f1_score
 
 from guesswhat_jax.metrics.attributes import example_f1, grolla
 from guesswhat_jax.metrics.vqa import vqa_scores
-from guesswhat_jax.report.paper_tables import PUBLISHED_GROLLA, PUBLISHED_VQA, paper_tables
 from guesswhat_jax.report.sources import Study
+from guesswhat_jax.report.tables.paper import PUBLISHED_GROLLA, PUBLISHED_VQA, paper_tables
 from guesswhat_jax.scoring.language import accuracy_by_question_type, dialogue_quality
 from guesswhat_jax.settings.experiment import PAPER_SYSTEMS
 from input_pipeline.readers.games import read_games

@@ -8,9 +8,9 @@ import numpy as np
 from helpers import read_rows, run_command, write_rows
 
 from guesswhat_jax.lifecycle import training_images
-from guesswhat_jax.report.paper_tables import paper_tables
 from guesswhat_jax.report.results import Results
 from guesswhat_jax.report.sources import Evaluation, Study, open_runs, stored_evaluations
+from guesswhat_jax.report.tables.paper import paper_tables
 from guesswhat_jax.report.text import describe
 from guesswhat_jax.runs.run import Run
 from guesswhat_jax.stages.stage import open_stage

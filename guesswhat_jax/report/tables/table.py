@@ -9,6 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
+from guesswhat_jax.report.tables import latex
+from guesswhat_jax.report.tables.terms import definitions, heading, readable
+
 
 class Estimate(NamedTuple):
     """A score with its 95% interval."""
@@ -31,18 +34,6 @@ class Fine(float):
 
 Cell = str | int | float | Estimate | None
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # At the start of a row, the line break before it would take either of these.
-    "*": "{*}",
-    "\n": " ",
-}
-
 
 @dataclasses.dataclass(frozen=True)
 class Table:
@@ -62,7 +53,7 @@ class Table:
     def as_text(self) -> str:
         """Returns aligned columns, for a terminal."""
         rows = [[printable(shown(cell)) for cell in row] for row in (self.header, *self.rows)]
-        sides = ["<" if isinstance(cell, str) else ">" for cell in self.rows[0]]
+        sides = ["<" if is_text else ">" for is_text in self.is_text]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         forms = list(map("{}{}".format, sides, widths))
         lines = ["  ".join(map(format, row, forms)).rstrip() for row in rows]
@@ -93,16 +84,26 @@ class Table:
 
     def as_latex(self) -> str:
         """Returns a table for the booktabs package."""
-        header, *rows = (
-            " & ".join(_escaped(shown(cell)) for cell in row) + r" \\"
-            for row in (self.header, *self.rows)
-        )
-        columns = "".join("l" if isinstance(cell, str) else "r" for cell in self.rows[0])
-        return "\n".join([
-            r"\begin{table}", r"\centering", rf"\begin{{tabular}}{{{columns}}}", r"\toprule",
-            header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}",
-            rf"\caption{{{_escaped(f'{self.title}. {self.note}'.strip())}}}", r"\end{table}",
-        ])  # fmt: skip
+        header, *rows = self.in_words
+        return latex.as_latex(readable(self.title), readable(self.note), header, rows, self.is_text)
+
+    @property
+    def is_text(self) -> list[bool]:
+        """Whether each column holds text, and not numbers."""
+        return [isinstance(cell, str) for cell in self.rows[0]]
+
+    @property
+    def in_words(self) -> list[list[str]]:
+        """Its header and rows as a reader gets them, without internal names."""
+        rows = ([readable(shown(cell)) for cell in row] for row in self.rows)
+        return [list(map(heading, self.header)), *rows]
+
+    @property
+    def terms(self) -> list[tuple[str, str]]:
+        """The terms that it uses, with their meanings."""
+        named = [name in ("evaluation", "over", "policy") for name in self.header]
+        cells = (str(cell) for row in self.rows for cell in compress(row, named))
+        return definitions([*cells, *self.header])
 
 
 def shown(cell: Cell) -> str:
@@ -133,10 +134,6 @@ def _spread(row: Sequence[Cell], wide: Sequence[bool]) -> Iterator[object]:
 def _inert(text: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _escaped(text: str) -> str:
-    return text.translate(str.maketrans(_LATEX))
 
 
 def _unmarked(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from guesswhat_jax.metrics.attributes import grolla
 from guesswhat_jax.report.sources import Study
-from guesswhat_jax.report.table import Estimate
+from guesswhat_jax.report.tables.table import Estimate
 from guesswhat_jax.runs.run import ORACLE, is_run
 from guesswhat_jax.scoring.caveats import marked
 from guesswhat_jax.stages.stage import Stage, open_stage

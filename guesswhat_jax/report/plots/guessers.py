@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from guesswhat_jax.report.plots import Plot, Rows, plot
+from guesswhat_jax.report.plots.figure import Plot, Rows, line_style, plot
 
 _KINDS = ("total", "data", "model")
 _OUTCOMES = ("failed", "successful")
 _PLANE = {"xlabel": "data uncertainty", "ylabel": "model uncertainty"}
-_FIVE = "Games with five candidates."
+_UNCERTAINTIES = (
+    "Data uncertainty is the mean entropy of the members' beliefs, and model uncertainty is what "
+    "their disagreement adds."
+)
+_FIVE = f"These are the test games with five candidates. {_UNCERTAINTIES}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,15 +68,22 @@ def guesser_plots(systems: Sequence[System]) -> Iterator[Plot | str]:
 
 def _by_distractors(systems: Sequence[System]) -> Plot:
     def draw(axes: list[Axes]) -> None:
-        for system in systems:
+        for number, system in enumerate(systems):
             groups = system.metrics["by_same_category_distractors"]
             counts, scores = list(map(int, groups)), list(groups.values())
-            axes[0].plot(counts, [score["accuracy"] for score in scores], ".-", label=system.name)
-            axes[0].fill_between(counts, *np.array([s["interval"] for s in scores]).T, alpha=0.12)
+            style, bounds = line_style(number), np.array([s["interval"] for s in scores]).T
+            axes[0].plot(
+                counts, [score["accuracy"] for score in scores], label=system.name, **style
+            )
+            axes[0].fill_between(counts, *bounds, color=style["color"], alpha=0.1, lw=0)
         axes[0].set(xlabel="distractors of the target's category", ylabel="accuracy, %")
         axes[0].locator_params("x", integer=True)
 
-    return plot("Figure 2: accuracy by distractors", "With 95% intervals.", 1, draw)
+    note = (
+        "A distractor is any candidate but the target. The more of them share its category, the "
+        "harder a game is. Bands are 95% intervals."
+    )
+    return plot("Figure 2: accuracy by distractors", note, 1, draw)
 
 
 def _uncertainty_bars(title: str, systems: Sequence[System]) -> Plot:
@@ -97,7 +108,12 @@ def _supercategories(system: System) -> Plot:
         axes[0].barh(names, [groups[name]["count"] for name in names])
         axes[0].set(xlabel="games")
 
-    return plot("Figure 5: targets by super-category", f"Of {system.name}'s games.", 1, draw)
+    return plot(
+        "Figure 5: targets by super-category",
+        f"The bars count the test games of {system.name}, by the kind of their target.",
+        1,
+        draw,
+    )
 
 
 def _by_candidates(systems: Sequence[System]) -> Plot:
@@ -106,17 +122,21 @@ def _by_candidates(systems: Sequence[System]) -> Plot:
         axes[1].sharey(axes[0])
         for panel, outcome in zip(axes, _OUTCOMES, strict=True):
             panel.set(title=outcome, **_PLANE)
-            for system in systems:
+            for number, system in enumerate(systems):
                 points = {
                     count: [groups[outcome][f"{kind}_uncertainty"] for kind in _KINDS[1:]]
                     for count, groups in system.by_candidates.items()
                     if 3 <= int(count) <= 15 and outcome in groups
                 }
-                panel.plot(*np.reshape(list(points.values()), (-1, 2)).T, ".", label=system.name)
+                style: Any = line_style(number) | {"linestyle": "none", "label": system.name}
+                panel.plot(*np.reshape(list(points.values()), (-1, 2)).T, **style)
                 for count, (x, y) in points.items():
-                    panel.annotate(count, (x, y), (2, 2), textcoords="offset points", fontsize=6)
+                    panel.annotate(count, (x, y), (2, 2), textcoords="offset points", fontsize=7)
 
-    note = "Means for 3 to 15 candidates. That number is the entropy's base, so compare within it."
+    note = (
+        "Each point is the mean of the test games with that many candidates, from 3 to 15. That "
+        f"number is the entropy's base, so compare points that have the same one. {_UNCERTAINTIES}"
+    )
     return plot("Figure 6: uncertainty by candidates", note, 2, draw)
 
 
@@ -145,43 +165,53 @@ def _single_games(systems: Sequence[System]) -> Plot:
 
 def _by_frequency(systems: Sequence[System]) -> Plot:
     def draw(axes: list[Axes]) -> None:
-        for panel, system in zip(axes, systems, strict=True):
+        for number, system in enumerate(systems):
+            scores, doubts = axes[2 * number : 2 * number + 2]
             _, category, frequencies = np.unique(
                 system.categories, return_inverse=True, return_counts=True
             )
-            series = {"accuracy": (system.hits, np.ones_like(system.hits), "C2")} | {
-                f"{kind} uncertainty": (system.per_game(kind), system.has_five, colour)
+            series = {"accuracy": (scores, 100 * system.hits, np.ones_like(system.hits), "C2")} | {
+                f"{kind} uncertainty": (doubts, system.per_game(kind), system.has_five, colour)
                 for kind, colour in (("data", "C1"), ("model", "C3"))
             }
-            for label, (values, chosen, colour) in series.items():
+            for label, (panel, values, chosen, colour) in series.items():
                 counts = np.bincount(category, chosen)
-                x = np.log10(frequencies[counts > 0])
+                x = frequencies[counts > 0]
                 y = np.bincount(category, values * chosen)[counts > 0] / counts[counts > 0]
                 panel.plot(x, y, ".", color=colour, alpha=0.5, label=label)
                 if len(set(x)) > 1:
-                    panel.plot(
-                        np.sort(x), np.polyval(np.polyfit(x, y, 1), np.sort(x)), color=colour
-                    )
-            panel.set(title=system.name, xlabel="log10 of the category's games", ylim=(-0.03, 1.03))
+                    ends = np.linspace(x.min(), x.max(), 50)
+                    fit = np.polyval(np.polyfit(np.log(x), y, 1), np.log(ends))
+                    panel.plot(ends, fit, color=colour)
+                panel.set(title=system.name, xlabel="test games of the category")
+                if frequencies.max() >= 20 * frequencies.min():
+                    panel.set_xscale("log")
+            scores.set(ylabel="accuracy, %", ylim=(-3, 103))
+            doubts.set(ylabel="uncertainty", ylim=(-0.03, 1.03))
 
     note = (
-        "A point per target category, and a linear fit. Uncertainties are of five-candidate games."
+        "Each point is one category of target, and each line is a fit to the logarithm of their "
+        f"counts. Uncertainties are of the games with five candidates. {_UNCERTAINTIES}"
     )
-    return plot("Figure 8: by the target's frequency", note, len(systems), draw)
+    return plot("Figure 8: by the target's frequency", note, 2 * len(systems), draw)
 
 
 def _calibration(systems: Sequence[System]) -> Plot:
     def draw(axes: list[Axes]) -> None:
         reliability, risk = axes
         reliability.plot([0, 100], [0, 100], ":", color="grey")
-        for system in systems:
+        for number, system in enumerate(systems):
             bins, label = system.metrics["calibration"]["bins"], system.name
             curve = system.metrics["risk_coverage"]["risk_by_coverage"]
-            reliability.plot(
-                *([b[k] for b in bins] for k in ("confidence", "accuracy")), ".-", label=label
-            )
-            risk.plot(list(map(int, curve)), list(curve.values()))
+            points = ([each[key] for each in bins] for key in ("confidence", "accuracy"))
+            reliability.plot(*points, label=label, **line_style(number))
+            risk.plot(list(map(int, curve)), list(curve.values()), **line_style(number))
         reliability.set(xlabel="confidence, %", ylabel="accuracy, %")
         risk.set(xlabel="most confident games, %", ylabel="errors among them, %")
 
-    return plot("Calibration", "Ten bins of equal width.", 2, draw)
+    note = (
+        "The first panel groups guesses by their confidence, in ten bins. A guesser that is right "
+        "as often as it believes lies on the dotted diagonal. The second shows how the errors fall "
+        "if it guesses only in the games that it is surest of."
+    )
+    return plot("Calibration", note, 2, draw)
