@@ -37,14 +37,15 @@ const move = (name, value) => send(`games/${state.game.id}/${name}`, { turn: sta
 const can = (name) => Boolean(state.game?.moves.includes(name));
 
 function prompt(game) {
+  const spoken = (index) => objectName(game, index).replace(/^(\d+) (.*)/s, "the $2 (number $1)");
   if (!game) return "The Oracle has an object in mind, and the Questioner finds it with yes/no questions.";
   if (can("target")) return "Choose the object that you have in mind, in the picture or from the list.";
-  if (can("answer")) return `Answer about ${objectName(game, game.target)}, which has the gold frame.`;
+  if (can("answer")) return `Answer about ${spoken(game.target)}, which has the gold frame.`;
   if (can("question")) return "Ask a yes/no question, or choose your guess.";
   if (can("guess")) return "No questions are left: choose your guess.";
   const who = game.role === "oracle" ? "The agent" : "You";
   if (game.guess === game.target) return `${who} found it.`;
-  return `${who} guessed ${objectName(game, game.guess)}, but it was ${objectName(game, game.target)}.`;
+  return `${who} guessed ${spoken(game.guess)}, but it was ${spoken(game.target)}.`;
 }
 
 function tally([role, { games, won, abandoned }]) {

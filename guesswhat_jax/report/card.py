@@ -9,6 +9,7 @@ from guesswhat_jax.runs.run import ORACLE
 from guesswhat_jax.scoring.caveats import KEPT_ROUND_0
 from guesswhat_jax.stages.stage import Stage
 
+_AMOUNTS = ("games", "lessons", "human_games")
 _EXAMPLE = """```python
 import guesswhat_jax
 
@@ -45,8 +46,11 @@ def _facts(stage: Stage, results: Results) -> Iterator[str]:
     yield f"It began from {stage.starting_weights}, and its last stage is kept at step {steps:,}."
     if members > 1:
         yield f"It is an ensemble of {members}."
-    if games := record.get("training_data", {}).get("games"):
-        yield f"That stage learnt from {games:,} games of the dataset {record['data']}."
+    counts = record.get("training_data", {})
+    if amounts := [
+        f"{counts[key]:,} {key.replace('_', ' ')}" for key in _AMOUNTS if counts.get(key)
+    ]:
+        yield f"That stage learnt from {' and '.join(amounts)}, with the dataset {record['data']}."
     yield f"It knows {len(record['labels'])} categories."
     if stage.spiel_round == 0:
         yield f"Note that {KEPT_ROUND_0}."
