@@ -34,14 +34,9 @@ class Results:
     def description(self) -> str:
         """Says what data every figure is of."""
         regions = " / ".join(sorted({s.run.record["regions"] for s in self.stages.values()}))
-        from_files = any(
-            "games" in e.protocol and e.folder.name != "held_out_phrasings"
-            for e in self.evaluations
-        )
-        which = "Apart from those of other files, the" if from_files else "The"
-        scripted = (
-            f"{which} dialogues are scripted, so no figure can be compared with the papers'. "
-        )
+        of_files = {each.folder.name for each in self.evaluations if "games" in each.protocol}
+        the = "Apart from those of other files, the" if of_files - {"held_out_phrasings"} else "The"
+        scripted = f"{the} dialogues are scripted, so no figure can be compared with the papers'. "
         seen = f"The agents see {regions}. Brackets hold 95% intervals."
         return scripted * self.study.scripted + seen
 
