@@ -19,8 +19,8 @@ def get_config() -> ConfigDict:
     config.oracle.train.update(steps=4000, validate_every=2000, length_buckets=3)
     config.questioner.train.update(steps=4300, validate_every=2150, length_buckets=3)
     config.questioner.train.guesser_share = 0.35
-    config.spiel.train.update(steps=6400, validate_every=1600, learning_rate=1.5e-3)
-    config.spiel.spiel.games_per_round = 6000
+    config.spiel.train.update(steps=5200, validate_every=1300, learning_rate=1.5e-3)
+    config.spiel.spiel.games_per_round = 8500
     config.spiel.inference_batch_size = 256
     config.ensemble.train.update(steps=1500, validate_every=750)
     for stage in (config.questioner, config.spiel):

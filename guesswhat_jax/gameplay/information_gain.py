@@ -31,7 +31,6 @@ class InformationGain(Policy):
         # likeliest question if it will do, and never one that rounding chose.
         "tolerance": positive(0.01),
         "redrafts": Setting(2, least=0),  # More tries, in turns whose drafts are all weak.
-        "least_gain": Setting(0.0, least=0),  # In nats. It guesses if no draft tells so much.
     }
     needs_answer_model = True
     _foresight: Foresight | None = None
@@ -44,7 +43,7 @@ class InformationGain(Policy):
     def ask(self, view: View) -> Choices:
         """Returns each game's most informative draft [G, L], or [STOP] to end the game.
 
-        It stops once it believes enough in one candidate, or if it finds nothing worth asking.
+        It stops once it believes enough in one candidate, or if every draft was asked before.
         """
         belief, confidence = np.exp(self.believe(view)[:, 0]), self.options["confidence"]
         questions = np.full_like(view.questions[:, 0], ABSENT)
@@ -83,9 +82,9 @@ class InformationGain(Policy):
                     (its_gains > enough - MARGIN) & (its_gains < enough + MARGIN)
                 )
                 best[weak[better]], gains[weak[better]] = other[better], its_gains[better]
-        least = options["least_gain"] or -np.inf
-        best[gains <= least], best[gains <= least, 0] = ABSENT, self.stop
-        return Choices(best, ties | ((gains > least - MARGIN) & (gains < least + MARGIN)))
+        only_repeats = np.isneginf(gains)
+        best[only_repeats], best[only_repeats, 0] = ABSENT, self.stop
+        return Choices(best, ties)
 
     def _best_of(
         self, decoding: Decoding, view: View, belief: np.ndarray

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from input_pipeline.text.dialogues import Dialogues
 
 logger = logging.getLogger(__name__)
 
+_REPEATED = 0.6  # The share of turns after which a repeat is made up.
 _PLAYED = "played "  # Before an objective's name, it tells its two sets of examples apart.
 
 
@@ -142,6 +143,12 @@ class GuidedSelfPlay(SelfPlay):
             shapes = [*gold.shapes, _fitting(its_played)]
             objectives[name] = Objective(its_gold, (1 - share) * weights[name], shapes)
             objectives[_PLAYED + name] = Objective(its_played, share * weights[name], shapes)
+        config = stage.config
+        if repeats := list(with_repeats(games, config.max_turns, [config.seed, number])):
+            examples = stage.encode_on(self._regions, repeats).asking().in_pairs({})
+            shapes = [*self._gold.get("ask", gold).shapes, _fitting(examples)]
+            odds = config.spiel.repeat_share / (1 - config.spiel.repeat_share)
+            objectives["repeat"] = Objective(examples, odds * sum(weights.values()), shapes)
         return objectives
 
     def _read_games(self, number: int) -> list[Game]:
@@ -163,6 +170,17 @@ class GuidedSelfPlay(SelfPlay):
         model = stage.answer_model()
         predictor = model.predictor().in_precision(stage.config.train.precision)
         return InWords(model, predictor, stage.run)
+
+
+def with_repeats(games: Sequence[Game], most_turns: int, seed: list[int]) -> Iterator[Game]:
+    """Yields beginnings of the games that go on with one of their last two turns again."""
+    rng = np.random.default_rng([4, *seed])
+    for game in games:
+        ends = np.arange(1, min(len(game.turns) + 1, most_turns))
+        for end, roll in zip(ends.tolist(), rng.random(len(ends)), strict=True):
+            if roll < _REPEATED * min(end / 3, 1):  # Late turns are repeated most.
+                again = game.turns[max(end - rng.choice((1, 1, 2)), 0)]
+                yield Game("", game.scene, game.target, (*game.turns[:end], again))
 
 
 def _fitting(examples: Examples) -> Shape:

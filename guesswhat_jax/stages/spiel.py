@@ -38,12 +38,14 @@ class SpielStage(QuestionerStage):
         "spiel.variant": one_of("gs", "gm", "guided"),
         "spiel.games_per_round": positive(int),  # Unset: as many as the generator has.
         "spiel.top_p": positive(0.9, most=1),
-        # Only for "guided": the share of steps on played games, and information gain's settings.
+        # Only for "guided". Some steps unlearn repeats, and of the others most are on played games.
+        "spiel.repeat_share": Setting(0.15, least=0, most=0.9),
         "spiel.played_share": share(0.8),
+        # Its settings of information gain.
         "spiel.drafts": InformationGain.settings["drafts"],
         "spiel.confidence": positive(0.9, most=1),
         "spiel.tolerance": positive(0.05),
-        "spiel.least_gain": Setting(0.05, least=0),
+        "spiel.redrafts": Setting(0, least=0),  # Rare questions are poor examples to learn from.
         "spiel.extra_scenes": Setting((), Role.DATA),  # More COCO instances files to play on.
         "spiel.tdiuc": path(patterns=FILE_PATTERNS),  # To play on its images, without questions.
         # In an experiment with `control` set: the name of the stage that `control` describes.

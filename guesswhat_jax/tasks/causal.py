@@ -29,7 +29,7 @@ class CausalTask(QuestionerTask):
 
     def loss(self, model: Any, objective: str, batch: Any, length: int, key: jax.Array) -> Loss:
         """Returns the cross-entropy of the targets, of all the questions' tokens, or of both."""
-        if objective == "guess":
+        if objective in ("guess", "repeat"):
             return super().loss(model, objective, batch, length, key)
         dropout_key, *noise_keys = jax.random.split(key, 3)
         shown = batch if objective == "ask" else self.with_noise(batch, *noise_keys)
@@ -43,6 +43,13 @@ class CausalTask(QuestionerTask):
         total = share * (guessing.total + tracking.total / _TURNS_PER_DIALOGUE)
         total += (1 - share) * asking.total / _TOKENS_PER_DIALOGUE
         return Loss(2 * total, guessing.weight)
+
+    def questions_written(self, model: Any, batch: Any, length: int) -> tuple[jax.Array, jax.Array]:
+        questions, tokens = batch["questions"], self.predict(model, "ask", batch, length)
+        rows, turns, width = questions.shape
+        same = jnp.tril((questions[:, :, None] == questions[:, None]).all(3), -1)
+        by_turn = tokens[:, : turns * (width + 1)].reshape(rows, turns, -1).sum(2)
+        return by_turn, same.any(2) & (batch["answers"] != ABSENT)
 
     def predict(self, model: Any, objective: str, batch: Any, length: int) -> jax.Array:
         """Returns log-probabilities: for "ask" of each true token of a dialogue, and else 0."""

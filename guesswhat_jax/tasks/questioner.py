@@ -15,6 +15,7 @@ from guesswhat_jax.tasks.noise import Noise
 from guesswhat_jax.tasks.task import Loss, cross_entropy, label_log_probabilities
 
 MOST_MASKED = 3  # Of a question's tokens, in VLP's recipe.
+_REPEAT_WEIGHT = 2  # Most repeats are unlikely already, so the few others must count for more.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +38,8 @@ class QuestionerTask:
         Noise applies only to "guess". Unless `generator_loss` is "all_positions", "ask" scores only
         the few tokens that `mask_randomly` chooses.
         """
+        if objective == "repeat":
+            return self.repeat_loss(model, batch, length)
         ids = self.config.tokens
         dropout_key, word_key, answer_key = jax.random.split(key, 3)
         if objective == "guess":
@@ -51,6 +54,17 @@ class QuestionerTask:
         corrupted, chosen = mask_randomly(ids, labels, word_key)
         masked = model.masked_question_states(batch, corrupted, length, dropout_key)
         return token_loss(model, masked, jnp.where(chosen, labels, ABSENT), batch)
+
+    def repeat_loss(self, model: Any, batch: Any, length: int) -> Loss:
+        """Returns the unlikelihood (Welleck et al., 2020) of each question that repeats another."""
+        written, is_repeat = self.questions_written(model, batch, length)
+        unlikelihood = -jnp.log1p(-jnp.exp(jnp.minimum(written, -1e-3)))
+        return Loss(_REPEAT_WEIGHT * (unlikelihood * is_repeat).sum(), jnp.float32(len(written)))
+
+    def questions_written(self, model: Any, batch: Any, length: int) -> tuple[jax.Array, jax.Array]:
+        """Returns each whole question's log-probability, and whether its history holds it."""
+        is_repeat = (batch["questions"] == batch["question"][:, None]).all(2).any(1)
+        return self.predict(model, "ask", batch, length).sum(1), is_repeat
 
     def with_noise(self, batch: Any, word_key: jax.Array, answer_key: jax.Array) -> Any:
         """Returns the batch with its dialogues as the guesser is to see them in training."""

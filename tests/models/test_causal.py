@@ -77,6 +77,20 @@ def test_one_pass_gives_what_decoding_gives_turn_by_turn(config):
     close(found, (-guessing - expected.sum() / 25, 8))
 
 
+def test_the_loss_of_repeats_is_the_unlikelihood_of_only_those_whole_questions():
+    task, batch = CausalTask(PLAIN), without_candidates(whole_games())
+    batch["finished"][:], repeats = False, np.arange(8) % 2 == 0
+    batch["answers"][:, :2], batch["answers"][:, 2:], batch["questions"][:] = 0, ABSENT, ABSENT
+    batch["questions"][:, 0, 0], batch["questions"][:, 1, 0] = 9, np.where(repeats, 9, 10)
+    first = {name: batch[name].copy() for name in ("questions", "answers")}
+    first["questions"][:, 1], first["answers"][:, 1] = ABSENT, ABSENT
+    second = predicted(PLAIN, "ask", batch).sum(1) - predicted(PLAIN, "ask", batch | first).sum(1)
+    key = jax.random.key(0)
+    loss = jax.jit(lambda params: task.loss(bind(task, params), "repeat", batch, LENGTH, key))
+    expected = -2 * np.log1p(-np.exp(second[repeats])).sum()
+    np.testing.assert_allclose(loss(random_params(task)), (expected, 8), rtol=1e-3)
+
+
 @BOTH
 def test_no_token_sees_its_own_answer_a_later_one_or_the_candidates(config):
     batch, places = whole_games(), config.max_question_tokens + 1

@@ -132,7 +132,7 @@ def test_it_stops_when_confident_and_only_then():
     assert 0 < stopped.sum() < GAMES
 
 
-def test_it_keeps_a_later_draft_only_if_that_tells_more_and_guesses_if_none_tells_enough():
+def test_it_keeps_a_later_draft_only_if_that_tells_more():
     prior = SCENES["present"] / SCENES["present"].sum(1, keepdims=True)
 
     def asked(**options):
@@ -143,8 +143,6 @@ def test_it_keeps_a_later_draft_only_if_that_tells_more_and_guesses_if_none_tell
     (first, gains), (later, its_gains) = asked(), asked(redrafts=2)
     changed = (first != later).any(1)
     assert 0 < changed.sum() < GAMES and (its_gains > gains + 0.01)[changed].all()
-    least = np.sort(gains)[GAMES // 2 :][:2].mean()
-    np.testing.assert_array_equal(asked(least_gain=least)[0][:, 0] == POLICY.stop, gains < least)
 
 
 def test_it_stops_rather_than_repeat_itself():

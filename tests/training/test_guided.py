@@ -10,15 +10,17 @@ from helpers import contents
 
 import guesswhat_jax
 from guesswhat_jax.gameplay.spiel import repeats_a_question
+from guesswhat_jax.stages.self_play import with_repeats
 from guesswhat_jax.stages.spiel import SpielStage
 from guesswhat_jax.stages.stage import open_stage
+from input_pipeline.dataset import Dataset
 
 pytestmark = pytest.mark.slow
 
 
 def guided_config(study):
     config = open_stage(study / "spiel").config
-    config.spiel.update(variant="guided", least_gain=0.0)  # Its answer model knows next to nothing.
+    config.spiel.variant = "guided"
     return config
 
 
@@ -37,13 +39,26 @@ def test_both_objectives_learn_from_played_and_gold_games_in_the_given_shares(gu
     gold = {tuple(pieces(t.question)) for game in dataset.games("train") for t in game.turns}
     own = {tuple(pieces(decode(question)))[:20] for question in played[:, 0]} - gold
     stage.config.train.update(validate_every=200, guesser_share=0.5)
-    from_play = {"ask": [], "guess": []}
+    from_play, repeating = {"ask": [], "guess": []}, 0
     for objective, _, batch in stage.training_data(dataset).steps(range(1), 0, 200, None):
+        if objective == "repeat":
+            repeating += 1
+            continue
         firsts = {tuple(row[row >= 0]) for row in np.asarray(batch["questions"])[0, :, 0]} - {()}
         assert firsts <= gold or firsts <= own
         from_play[objective] += [firsts <= own] * bool(firsts)
     for steps in from_play.values():
         assert np.mean(steps) == pytest.approx(stage.config.spiel.played_share, abs=0.12)
+    assert repeating / 200 == pytest.approx(stage.config.spiel.repeat_share, abs=0.07)
+
+
+def test_made_up_repeats_follow_the_start_of_a_played_game(study):
+    games = Dataset(study / "data").games("train")
+    made = list(with_repeats(games, 4, [0]))
+    assert len(made) > len(games) / 2 and made == list(with_repeats(games, 4, [0]))
+    for *start, again in (game.turns for game in made):
+        assert len(start) < 4 and again in start[-2:]
+        assert any(list(game.turns[: len(start)]) == start for game in games)
 
 
 def test_it_resumes_exactly(study, guided, tmp_path):
