@@ -50,6 +50,13 @@ def copied(study, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with Chromium() as chromium:
-        yield chromium
+def chromium():
+    with Chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def browser(chromium):
+    """Without the errors that an earlier test has left in its log."""
+    chromium.errors()
+    return chromium

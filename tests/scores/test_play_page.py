@@ -37,7 +37,6 @@ def page(study, record):
 @pytest.fixture
 def sitting(page, browser, request):
     """The browser, at the page as a participant who is new."""
-    browser.errors()
     browser.get(f"{page}?participant={request.node.name[-40:]}")
     browser.wait()
     return browser
@@ -106,6 +105,7 @@ def test_a_whole_game_as_the_questioner(study, page, sitting, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_double_click_answers_once_a_reload_keeps_the_game_and_a_dropped_one_is_saved(
     sitting, record
 ):
@@ -122,6 +122,7 @@ def test_a_double_click_answers_once_a_reload_keeps_the_game_and_a_dropped_one_i
     assert "0 of 1 won, with 1 abandoned" in sitting.one("#tally").text
 
 
+@pytest.mark.slow
 def test_a_question_that_the_oracle_cannot_read_costs_no_turn(sitting):
     sitting.move("#be-questioner")
     causes = {
@@ -149,6 +150,7 @@ def test_only_questions_about_the_numbers_on_the_boxes_are_refused():
         assert checked_question(question) == question
 
 
+@pytest.mark.slow
 def test_a_pending_reply_shows_and_keeps_what_is_typed_meanwhile(sitting, monkeypatch):
     thinking = threading.Event()
     monkeypatch.setattr(Agent, "answer", lambda *_: thinking.wait(60) and "Yes")
@@ -161,6 +163,7 @@ def test_a_pending_reply_shows_and_keeps_what_is_typed_meanwhile(sitting, monkey
     assert len(sitting.all("#dialogue li")) == 1 and not sitting.one("#pending").text
 
 
+@pytest.mark.slow
 def test_a_failed_save_names_its_cause_and_the_move_can_be_made_again(sitting, record, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -258,7 +261,6 @@ def test_refused_photographs_and_scenes_say_what_to_do(study, tmp_path, browser)
             "secret.txt",
         ):
             assert call(page + path) == 404
-    browser.errors()
     scenes = files.read_json(study / "games" / "instances_test.json")
     for record in (*scenes["images"], *scenes["annotations"]):
         record["image_id" if "image_id" in record else "id"] += 9000

@@ -135,6 +135,7 @@ def test_the_beliefs_are_the_agents_after_each_turn(study):
         assert shown == pytest.approx(list(expected.values()), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_it_opens_in_words_on_what_was_trained_and_what_helped(study, browser):
     browser.get((study / "report.html").as_uri())
     opening = browser.one("body").text.rpartition("\nAll results\n")[0]
@@ -198,6 +199,7 @@ def test_the_rounds_have_intervals_a_wide_axis_and_a_mark_and_equal_lines_differ
     assert bar.tolist() == pytest.approx([40.38, 59.62], abs=0.01)
 
 
+@pytest.mark.slow
 def test_at_390_pixels_scores_are_on_the_screen_and_plots_are_not_shrunk(study, browser):
     browser.resize(390)
     browser.get((study / "report.html").as_uri())
@@ -236,6 +238,7 @@ def test_the_browser_filters_games_and_steps_through_their_turns(study, browser)
     assert browser.all("#showcase rect") and browser.fetched() == [] and browser.errors() == []
 
 
+@pytest.mark.slow
 def test_two_agents_are_compared_on_one_game_and_back_shows_what_was_there(study, browser):
     def headings():
         return [each.text.partition(" was")[0] for each in browser.all("#browser h4")]
@@ -284,6 +287,7 @@ def large(study, tmp_path_factory):
     return folder / "report.html"
 
 
+@pytest.mark.slow
 def test_a_large_report_stays_small_and_its_text_stays_text(large, browser):
     assert large.stat().st_size < 20e6
     browser.get(large.as_uri())
