@@ -3,7 +3,7 @@
 guesswhat experiment --config listener --config.scenes=DIR --config.human_games=DIR \
     --workdir runs/listener
 
-`human_games` is optional. docs/listener.md explains it. No score is measured.
+`human_games` is optional. docs/listener.md explains it, and docs/results.md has its scores.
 """
 
 from ml_collections import ConfigDict

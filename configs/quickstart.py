@@ -2,8 +2,8 @@
 
 guesswhat experiment --config quickstart --workdir runs/quickstart
 
-It takes five minutes. On scripted test games the Oracle scores 91, the guesser 88, and play 68,
-or 71 after SPIEL (docs/results.md).
+It takes about seven minutes. On scripted test games the Oracle scores 91, the guesser 88, and
+play 67, or 78 after guided self-play (docs/results.md).
 """
 
 from ml_collections import ConfigDict

@@ -85,7 +85,8 @@ def test_an_experiment_takes_all_three_and_evaluates_again_when_their_code_chang
     folder, run = project
     kept = ("images.", "oracle.", "questioner.", "ensemble.")
     flags = [flag for flag in TINY_EXPERIMENT if flag.removeprefix("--config.").startswith(kept)]
-    flags += [flag.replace("ensemble.", "bag.") for flag in flags if "ensemble." in flag]
+    shared = [flag for flag in flags if "ensemble." in flag and "encoder" not in flag]
+    flags += [flag.replace("ensemble.", "bag.") for flag in shared]
     line = f"guesswhat experiment --config study.py --workdir runs/study {' '.join(flags)}"
     printed = run(line)
     assert re.search(r"bag: test +ensemble: test", printed) and re.search(

@@ -10,6 +10,7 @@ import optax
 import pytest
 from flax import nnx
 from helpers import ROUNDING, command_error, random_params, read_rows, run_command, run_reference
+from serving import move, serving, start
 
 import guesswhat_jax
 from guesswhat_jax.batches.listener_games import NamedBoxes, lesson_examples
@@ -170,11 +171,9 @@ def test_it_serves_a_questioner_of_another_vocabulary(study, experiment, tmp_pat
 
 @pytest.mark.slow
 def test_it_plays_against_itself_only_where_a_person_is_between(study, experiment, tmp_path):
-    from guesswhat_jax.api.serving import open_server
-
     both = {"oracle": experiment / "oracle", "answer_model": experiment / "oracle"}
     flags = [f"--{name}={folder}" for name, folder in both.items()]
     command = ["eval", "--workdir", study / "spiel", "--play", "--policy=information_gain", *flags]
     assert "shares a seed" in command_error(*command, "--out", tmp_path)
-    server = open_server(study / "spiel", tmp_path / "games", None, None, "127.0.0.1", 0, **both)
-    server.close()
+    with serving(study / "spiel", tmp_path / "games", *flags) as page:
+        assert move(page, start(page, "oracle"), "target", 0)["belief"]

@@ -58,6 +58,7 @@ def test_ties_are_counted(study):
 def test_nothing_compiles_after_the_first_rounds(study, tmp_path, caplog):
     config = open_stage(study / "spiel").config
     config.train.update(steps=48, validate_every=8, schedule_steps=48)
+    config.train.learning_rate = 4e-4  # Or later games could reach a length that none has had.
     config.inference_batch_size = 12  # Which nothing has been compiled for.
     logger = logging.getLogger("guesswhat_jax")
     logger.addHandler(caplog.handler)
