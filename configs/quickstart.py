@@ -2,7 +2,7 @@
 
 guesswhat experiment --config quickstart --workdir runs/quickstart
 
-It takes about seven minutes. On scripted test games the Oracle scores 91, the guesser 88, and
+It takes five to seven minutes. On scripted test games the Oracle scores 91, the guesser 88, and
 play 67, or 78 after guided self-play (docs/results.md).
 """
 
