@@ -25,7 +25,7 @@ def get_config() -> ConfigDict:
     """Returns a new copy of this config."""
     transformer = small_experiment("scenes", "tiny").oracle
     transformer.train.update(steps=2000, validate_every=2000, length_buckets=2)
-    transformer.update(evaluations=("test",), inference_batch_size=256)
+    transformer.evaluations = ("test",)
     config = baselines_experiment("scenes", vlp_oracle=own_copy(transformer))
     config.update(paper_tables=False, evaluation={"sample": 2000}, games_per_image={"train": 3})
 

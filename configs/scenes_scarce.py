@@ -22,7 +22,7 @@ def get_config() -> ConfigDict:
     config.spiel.train.update(steps=640, validate_every=80, learning_rate=1.2e-3)
     config.spiel.train.update(batch_size=64, guesser_share=0.75)
     for stage in (config.questioner, config.spiel):
-        stage.update(answer_model="", evaluations=("test", "new_games"), inference_batch_size=256)
+        stage.update(answer_model="", evaluations=("test", "new_games"), inference_batch_size=32)
         stage.train.update(games=2000, length_buckets=2, validation_games=1000)
     with config.unlocked():
         config.spiel_gm = following(config.spiel)

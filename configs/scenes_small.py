@@ -21,7 +21,6 @@ def get_config() -> ConfigDict:
     config.questioner.train.guesser_share = 0.35
     config.spiel.train.update(steps=5200, validate_every=1300, learning_rate=1.5e-3)
     config.spiel.spiel.games_per_round = 8500
-    config.spiel.inference_batch_size = 256
     config.ensemble.train.update(steps=1500, validate_every=750)
     for stage in (config.questioner, config.spiel):
         stage.noise.update(unknown_words=0.03, decided_answers=0.7, flipped_answers=0.01)

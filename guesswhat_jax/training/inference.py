@@ -17,12 +17,15 @@ from guesswhat_jax.tasks.task import Params, Task, bind, each_member
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.work import LARGE
+from input_pipeline.prefetch import through_threads, usable_cores
 
 logger = logging.getLogger(__name__)
 
 Gather = Callable[[np.ndarray, int], Mapping[str, np.ndarray]]  # Of rows and a padded length.
 
 _SHORTEST = 24
+_SMALL_BATCH = 64  # A larger one keeps the cores busy by itself.
+_MOST_BATCHES_AT_ONCE = 4  # Each takes scratch space of its own.
 _SECONDS_BETWEEN_REPORTS = 60
 
 
@@ -65,19 +68,30 @@ class Predictor:
         """
         size = -(-self.batch_size // self.devices.data) * self.devices.data
         share, order = self.devices.shared_batch(size), np.argsort(lengths, kind="stable")
+
+        def batch_from(start: int) -> tuple[int, Batch]:
+            rows = order[start : start + size]
+            rows = np.pad(rows, (0, size - len(rows)), mode="edge")
+            length = self._padded(int(lengths[rows[-1]]))
+            return length, share.put(gather(rows[share.places[0]], length))
+
+        def launch(given: tuple[int, Batch]) -> Any:
+            with jax.default_matmul_precision(MATMUL_PRECISIONS[self.precision]):
+                return function(given[0], self.params, given[1])
+
+        starts = range(0, len(order), size)
+        batches, threads = map(batch_from, starts), min(self._batches_at_once, len(starts))
+        launched = (
+            through_threads(launch, batches, threads) if threads > 1 else map(launch, batches)
+        )
         results, last_report = [], time.monotonic()
-        with jax.default_matmul_precision(MATMUL_PRECISIONS[self.precision]):
-            for start in range(0, len(order), size):
-                rows = order[start : start + size]
-                rows = np.pad(rows, (0, size - len(rows)), mode="edge")
-                length = self._padded(int(lengths[rows[-1]]))
-                batch = share.put(gather(rows[share.places[0]], length))
-                results.append(function(length, self.params, batch))
-                if len(results) > 1:  # One batch runs while the next is gathered, and no more.
-                    results[-2] = hosts.fetch(results[-2])
-                if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
-                    logger.info("predicted %d of %d examples", start, len(order))
-                    last_report = time.monotonic()
+        for start, result in zip(starts, launched, strict=True):
+            results.append(result)
+            if len(results) > 1:  # One batch runs while the next is gathered, and no more.
+                results[-2] = hosts.fetch(results[-2])
+            if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
+                logger.info("predicted %d of %d examples", start, len(order))
+                last_report = time.monotonic()
         results[-1] = hosts.fetch(results[-1])
         return jax.tree.map(lambda *parts: joined(parts)[np.argsort(order)], *results)
 
@@ -113,6 +127,13 @@ class Predictor:
     def with_rows_of(self, examples: int) -> "Predictor":
         """Returns a copy with smaller batches, for rows that each stand for that many examples."""
         return dataclasses.replace(self, batch_size=-(-self.batch_size // examples))
+
+    @property
+    def _batches_at_once(self) -> int:
+        """A small model's operations are too short to share among cores. Its batches are not."""
+        if self.is_large or self.batch_size > _SMALL_BATCH or not self.devices.is_one_cpu:
+            return 1
+        return min(usable_cores(), _MOST_BATCHES_AT_ONCE)
 
     def _padded(self, length: int) -> int:
         """A large model gets four lengths per doubling: its padding costs more than compiling."""

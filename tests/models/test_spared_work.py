@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 
 import jax
 import numpy as np
@@ -150,3 +151,24 @@ def test_games_with_a_lasting_cache_equal_those_that_read_each_history_again(
     assert_close(np.exp(found.log_probabilities), np.exp(expected.log_probabilities))
     words = (found.questions != ABSENT).sum(2)
     assert {0, 5} < set(words.ravel()) and len(set((words > 0).sum(1))) > 2
+
+
+def test_batches_side_by_side_give_the_bits_of_batches_in_turn(monkeypatch):
+    task, objective = TASKS["oracle"]
+    oracle, batch = predictor(task, random_params(task), batch_size=2), task_batch(9)
+    oracle = dataclasses.replace(oracle, devices=Devices(count=1), shortest=LENGTH)
+    seen = set()
+
+    def predict(*arguments):
+        seen.add((threading.get_ident(), jax.config.jax_default_matmul_precision))
+        return inference._predict(task, objective, *arguments)
+
+    def predicted_on(cores):
+        monkeypatch.setattr(inference, "usable_cores", lambda: cores)
+        lengths = LENGTH - np.arange(9)
+        return oracle.run(predict, lengths, lambda rows, _: {k: v[rows] for k, v in batch.items()})
+
+    in_turn = predicted_on(1)
+    assert len(seen) == 1 and len(np.unique(in_turn, axis=0)) == 9
+    np.testing.assert_array_equal(predicted_on(4), in_turn)
+    assert len(seen) > 1 and {precision for _, precision in seen} == {"highest"}
