@@ -3,7 +3,7 @@
 guesswhat experiment --config scenes_scarce --config.scenes=DIR --workdir runs/scarce
 
 The Oracle is that of `scenes_small`. The Questioner gets only 2,000 of its scripted games, and then
-plays on all the training scenes, which adds 6 to 16 points to its play (docs/results.md).
+plays on all the training scenes, which adds 14 to 17 points to its play (docs/results.md).
 """
 
 from ml_collections import ConfigDict
