@@ -154,7 +154,7 @@ def test_a_process_with_many_compiled_programs_frees_their_memory_maps():
         sine = jax.jit(jax.numpy.sin)
         sine(0.0)
         start = maps()
-        for size in range(1, 31):
+        for size in range(1, 61):  # Each takes about two maps.
             sine(numpy.ones(size))
         compiled.make_room_to_compile()
         assert maps() > start + 60
