@@ -33,13 +33,8 @@ def thread_count(batch_bytes: int) -> int:
     There is one for each core that this process may use, unless their batches would fill the
     memory.
     """
-    return max(2, min(usable_cores(), _MOST_BYTES_AHEAD // batch_bytes))
-
-
-def usable_cores() -> int:
-    """Returns how many cores this process may run on."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+    return max(2, min(cores or 1, _MOST_BYTES_AHEAD // batch_bytes))
 
 
 def _through_tf_data(

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -17,7 +19,6 @@ from guesswhat_jax.tasks.task import Params, Task, bind, each_member
 from guesswhat_jax.training import hosts
 from guesswhat_jax.training.mesh import Devices
 from guesswhat_jax.training.work import LARGE
-from input_pipeline.prefetch import through_threads, usable_cores
 
 logger = logging.getLogger(__name__)
 
@@ -68,31 +69,26 @@ class Predictor:
         """
         size = -(-self.batch_size // self.devices.data) * self.devices.data
         share, order = self.devices.shared_batch(size), np.argsort(lengths, kind="stable")
+        at_once = self._batches_at_once if len(order) > size else 1
 
-        def batch_from(start: int) -> tuple[int, Batch]:
-            rows = order[start : start + size]
-            rows = np.pad(rows, (0, size - len(rows)), mode="edge")
-            length = self._padded(int(lengths[rows[-1]]))
-            return length, share.put(gather(rows[share.places[0]], length))
-
-        def launch(given: tuple[int, Batch]) -> Any:
+        def launch(length: int, batch: Batch) -> Any:
             with jax.default_matmul_precision(MATMUL_PRECISIONS[self.precision]):
-                return function(given[0], self.params, given[1])
+                return function(length, self.params, batch)
 
-        starts = range(0, len(order), size)
-        batches, threads = map(batch_from, starts), min(self._batches_at_once, len(starts))
-        launched = (
-            through_threads(launch, batches, threads) if threads > 1 else map(launch, batches)
-        )
         results, last_report = [], time.monotonic()
-        for start, result in zip(starts, launched, strict=True):
-            results.append(result)
-            if len(results) > 1:  # One batch runs while the next is gathered, and no more.
-                results[-2] = hosts.fetch(results[-2])
-            if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
-                logger.info("predicted %d of %d examples", start, len(order))
-                last_report = time.monotonic()
-        results[-1] = hosts.fetch(results[-1])
+        with ThreadPoolExecutor(at_once) as pool:
+            begin = functools.partial(pool.submit, launch) if at_once > 1 else launch
+            for start in range(0, len(order), size):
+                rows = order[start : start + size]
+                rows = np.pad(rows, (0, size - len(rows)), mode="edge")
+                length = self._padded(int(lengths[rows[-1]]))
+                results.append(begin(length, share.put(gather(rows[share.places[0]], length))))
+                if len(results) > at_once:  # So many run while the next is gathered, and no more.
+                    results[-1 - at_once] = _fetched(results[-1 - at_once])
+                if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
+                    logger.info("predicted %d of %d examples", start, len(order))
+                    last_report = time.monotonic()
+        results[-at_once:] = map(_fetched, results[-at_once:])
         return jax.tree.map(lambda *parts: joined(parts)[np.argsort(order)], *results)
 
     def each_alone(self) -> Iterator["Predictor"]:
@@ -133,13 +129,18 @@ class Predictor:
         """A small model's operations are too short to share among cores. Its batches are not."""
         if self.is_large or self.batch_size > _SMALL_BATCH or not self.devices.is_one_cpu:
             return 1
-        return min(usable_cores(), _MOST_BATCHES_AT_ONCE)
+        cores = getattr(os, "process_cpu_count", os.cpu_count)()  # Python 3.12 lacks the first.
+        return min(cores or 1, _MOST_BATCHES_AT_ONCE)
 
     def _padded(self, length: int) -> int:
         """A large model gets four lengths per doubling: its padding costs more than compiling."""
         ceiling = padded_length(length, self.shortest)
         step = ceiling // 8 if self.is_large and ceiling > self.shortest else ceiling
         return -(-length // step) * step
+
+
+def _fetched(result: Any) -> Any:
+    return hosts.fetch(result.result() if isinstance(result, Future) else result)
 
 
 def padded_length(length: int, smallest: int = _SHORTEST) -> int:

@@ -164,7 +164,7 @@ def test_batches_side_by_side_give_the_bits_of_batches_in_turn(monkeypatch):
         return inference._predict(task, objective, *arguments)
 
     def predicted_on(cores):
-        monkeypatch.setattr(inference, "usable_cores", lambda: cores)
+        monkeypatch.setattr("os.process_cpu_count", lambda: cores)
         lengths = LENGTH - np.arange(9)
         return oracle.run(predict, lengths, lambda rows, _: {k: v[rows] for k, v in batch.items()})
 

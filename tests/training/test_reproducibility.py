@@ -55,14 +55,16 @@ def test_ties_are_counted(study):
 
 
 @pytest.mark.slow
-def test_nothing_compiles_after_the_first_rounds(study, tmp_path, caplog):
+def test_nothing_compiles_after_the_first_rounds(study, tmp_path, caplog, request):
     config = open_stage(study / "spiel").config
     config.train.update(steps=48, validate_every=8, schedule_steps=48)
     config.train.learning_rate = 4e-4  # Or later games could reach a length that none has had.
     config.inference_batch_size = 12  # Which nothing has been compiled for.
     logger = logging.getLogger("guesswhat_jax")
     logger.addHandler(caplog.handler)
-    with jax.log_compiles(), caplog.at_level(logging.INFO, "guesswhat_jax"):
+    jax.config.update("jax_log_compiles", True)  # For the threads that predict too.
+    request.addfinalizer(lambda: jax.config.update("jax_log_compiles", False))
+    with caplog.at_level(logging.INFO, "guesswhat_jax"):
         train(config, tmp_path / "spiel")
     logger.removeHandler(caplog.handler)
     warm = next(n for n, line in enumerate(caplog.messages) if "round 3" in line)
