@@ -77,12 +77,12 @@ class Predictor:
 
         results, last_report = [], time.monotonic()
         with ThreadPoolExecutor(at_once) as pool:
-            begin = functools.partial(pool.submit, launch) if at_once > 1 else launch
             for start in range(0, len(order), size):
                 rows = order[start : start + size]
                 rows = np.pad(rows, (0, size - len(rows)), mode="edge")
                 length = self._padded(int(lengths[rows[-1]]))
-                results.append(begin(length, share.put(gather(rows[share.places[0]], length))))
+                given = length, share.put(gather(rows[share.places[0]], length))
+                results.append(pool.submit(launch, *given) if at_once > 1 else launch(*given))
                 if len(results) > at_once:  # So many run while the next is gathered, and no more.
                     results[-1 - at_once] = _fetched(results[-1 - at_once])
                 if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
